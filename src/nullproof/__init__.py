@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 from nullproof._core.lazy import load
 
 if TYPE_CHECKING:
+    from nullproof import diagnose as diagnose
     from nullproof import evaluate as evaluate
     from nullproof import impute as impute
     from nullproof import infer as infer
+    from nullproof import plot as plot
     from nullproof._certify.audit import audit as audit
     from nullproof._certify.certificate import Certificate as Certificate
     from nullproof._certify.estimators import CertainLinearRegression as CertainLinearRegression
@@ -31,9 +33,11 @@ _HOMES = {
     "InputError": "_core.errors",
     "audit": "_certify.audit",
     "check": "_workflows.check",
+    "diagnose": "",
     "evaluate": "",
     "impute": "",
     "infer": "",
+    "plot": "",
     "read_table": "_table.read",
 }
 

@@ -101,6 +101,10 @@ class CertainEstimator(Estimator):
         with repeatable():
             return 0 if self.certificate_.certified else self._plan.rows_that_will_do
 
+    def _cleaning_curve(self) -> list[tuple[int, Certificate]]:
+        with repeatable():
+            return self._plan.curve
+
     def _search(self, task: Task[Model]) -> list[Model]:
         """Find a model for each target, and describe the weakest result."""
         models, doubts = [], {}

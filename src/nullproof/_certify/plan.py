@@ -10,7 +10,7 @@ import numpy as np
 from nullproof._certify.adversary import Adversary
 from nullproof._certify.bounds import BoundedTable
 from nullproof._certify.budget import Budget
-from nullproof._certify.certificate import Certificate
+from nullproof._certify.certificate import Certificate, weakest
 from nullproof._certify.problem import Problem
 from nullproof._certify.search import Search
 from nullproof._certify.task import Task
@@ -21,6 +21,7 @@ _MOST_CLASSES = 3
 _MOST_STAGES = 12
 _STEPS_A_STAGE = 30
 _STEPS_A_TRIAL = 80
+_POINTS = 9
 #: Rows ranked at a time, as a share of those left.
 _BATCH = 0.02
 
@@ -54,8 +55,8 @@ class Plan:
     def __init__(self, task: Task[Any], certificates: list[Certificate]) -> None:
         self.task = task
         shares = [(c.certified, -c.regret_lower / c.baseline_loss) for c in certificates]
-        weakest = sorted(range(len(shares)), key=shares.__getitem__)[:_MOST_CLASSES]
-        self._targets = [task.targets[k] for k in weakest]
+        worst = sorted(range(len(shares)), key=shares.__getitem__)[:_MOST_CLASSES]
+        self._targets = [task.targets[k] for k in worst]
 
     @property
     def order(self) -> Indices:
@@ -78,6 +79,20 @@ class Plan:
                 certified = all(search.run().certificate.certified for search in searches)
             too_few, enough = (too_few, count) if certified else (count, enough)
         return enough
+
+    @cached_property
+    def curve(self) -> list[tuple[int, Certificate]]:
+        """The weakest certificate as more rows of the order take their likely values."""
+        order, steps = self._ranking, min(_STEPS_A_TRIAL, 1 + self._steps // 2)
+        trial = replace(self.task.settings, method="auto", refine=True, budget=steps)
+        counts = np.unique(np.linspace(0, len(order), _POINTS).round().astype(int)).tolist()
+        points: list[tuple[int, Certificate]] = []
+        for count in counts:
+            progress.report("Following the bound as rows are cleaned", len(points) / len(counts))
+            with progress.listening(lambda *_: None):
+                searches = (Search(problem, trial) for problem in self._after(order[:count]))
+                points.append((count, weakest(search.run().certificate for search in searches)))
+        return points
 
     @cached_property
     def _likely(self) -> Floats:

@@ -7,6 +7,7 @@ import typer
 from nullproof._cli.ampute import ampute
 from nullproof._cli.check import check
 from nullproof._cli.compare import compare
+from nullproof._cli.diagnose import diagnose
 from nullproof._cli.estimate import estimate
 from nullproof._cli.impute import impute
 from nullproof._cli.predict import predict
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (check, predict, verify, impute, estimate, compare, ampute):
+for command in (check, predict, verify, diagnose, impute, estimate, compare, ampute):
     app.command()(command)
 
 

@@ -75,6 +75,7 @@ def check(
     save: Annotated[
         Path | None, Option(metavar="JSON", help="Save the model, for predict and verify.")
     ] = None,
+    report: options.Report = None,
     ranges: Annotated[
         bool, Option("--ranges", help="Give each coefficient's range over all repairs.")
     ] = False,
@@ -138,7 +139,7 @@ def check(
             coverage = 0.95 if coverage is None else coverage
         elif coverage is not None:
             raise InputError("--coverage needs --bounds plausible.")
-        files = CheckFiles(file.path, plan, answers, save, key)
+        files = CheckFiles(file.path, plan, answers, save, key, report)
 
         from nullproof._cli.check_run import run_check
         from nullproof._table.encoding_choices import Choices

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from nullproof._cli.options import check_report
 from nullproof._core.errors import InputError
 from nullproof._core.files import check_output
 
@@ -18,6 +19,7 @@ class CheckFiles:
     answers: Path | None
     save: Path | None
     key: str | None
+    report: Path | None
 
     def __post_init__(self) -> None:
         if self.key is not None and self.worksheet is None:
@@ -26,9 +28,14 @@ class CheckFiles:
             raise InputError(f"--plan writes CSV. Name it {self.plan.with_suffix('.csv')}.")
         if self.worksheet:
             check_output(self.worksheet, {"the table": self.data})
+        others = {
+            "the table": self.data,
+            "the worksheet": self.worksheet,
+            "the answers": self.answers,
+        }
         if self.save:
-            others = {"the worksheet": self.worksheet, "the answers": self.answers}
-            check_output(self.save, {"the table": self.data, **others})
+            check_output(self.save, others)
+        check_report(self.report, others | {"the saved model": self.save})
 
     @property
     def worksheet(self) -> Path | None:

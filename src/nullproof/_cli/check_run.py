@@ -9,6 +9,7 @@ from nullproof._report.ranges import ranges_text
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.frames import find_column
 from nullproof._workflows import summary
+from nullproof._workflows.check import CheckResult
 from nullproof._workflows.findings import Findings, read_findings
 from nullproof._workflows.job import Job
 from nullproof._workflows.models import Settings
@@ -41,6 +42,11 @@ def run_check(
         if ranges or files.save:
             report |= summary.ranges(training)
         written = _write(training, files, key)
+        if files.report:
+            from nullproof._report.pages.check import check_page
+
+            page = check_page(CheckResult(training), report, "command", written=written)
+            page.write(files.report, file.path, table, findings.warnings)
     terminal.tell("Note", report["notes"])
     terminal.tell("Warning", report["warnings"])
     if as_json:
@@ -51,6 +57,7 @@ def run_check(
         terminal.show(check_text(report, "command", width=terminal.text_width(), written=written))
         if ranges:
             terminal.show(ranges_text(report))
+    terminal.tell_written(files.report)
     return training.certificate.certified
 
 

@@ -27,6 +27,7 @@ def compare(
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure each imputation method on cells of this table that are hidden from it.
@@ -34,6 +35,8 @@ def compare(
     Example: nullproof compare penguins.csv --target body_mass_g
     """
     with terminal.plain_failures() as warned:
+        options.check_report(report, {"the table": file.path})
+
         from nullproof._report.imputation import comparison_text
         from nullproof._table.coding import Roles
         from nullproof._table.write import json_records
@@ -56,4 +59,10 @@ def compare(
             "target": target,
             "methods": json_records(scores.reset_index()),
         }
+        if report:
+            from nullproof._report.pages.comparison import comparison_page
+
+            page = comparison_page(scores, outcome, contest.example(scores.index[0]))
+            page.write(report, file.path, table, warned)
         terminal.show_outcome(outcome, table, warned, None if as_json else comparison_text)
+        terminal.tell_written(report)

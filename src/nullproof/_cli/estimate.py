@@ -51,6 +51,7 @@ def estimate(
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit a regression, with intervals that include the uncertainty of the holes.
@@ -58,6 +59,8 @@ def estimate(
     Example: nullproof estimate penguins.csv --formula "body_mass_g ~ sex * species"
     """
     with terminal.plain_failures() as warned:
+        options.check_report(report, {"the table": file.path})
+
         from nullproof._report.estimate import estimate_text
         from nullproof._table.coding import Roles
         from nullproof.infer._estimate import estimated
@@ -81,11 +84,16 @@ def estimate(
             result = estimated(table.frame, request, method, sampling, level, robust)
             outcome = result.to_dict()
             outcome["joint_tests"] += [_tested(result, terms) for terms in test or []]
-            outcome["sensitivity"] = [
-                result.sensitivity(**own, towards=towards).to_dict() for own in moves
-            ]
+            studies = [result.sensitivity(**own, towards=towards) for own in moves]
+            outcome["sensitivity"] = [study.to_dict() for study in studies]
+            if report:
+                from nullproof._report.pages.estimate import estimate_page
+
+                page = estimate_page(result, outcome, studies or result._usual_sensitivity())
+                page.write(report, file.path, table, warned)
         as_text = partial(estimate_text, width=terminal.text_width())
         terminal.show_outcome(outcome, table, warned, None if as_json else as_text)
+        terminal.tell_written(report)
 
 
 def _move(kind: str, text: str) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """Options that several commands take."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from nullproof._core.errors import InputError
+from nullproof._core.files import check_output
 
 Output = Annotated[
     Path,
     Option(
         "--output", "-o", metavar="OUT", help="A .csv, .tsv, .csv.gz or .parquet file to write."
     ),
+]
+Report = Annotated[
+    Path | None, Option(metavar="HTML", help="Write a page with the result and its pictures.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of the random numbers.")]
@@ -65,6 +69,14 @@ NmarCauses = Annotated[
     list[str] | None,
     Option(metavar="COL", help="Another direct cause of that column's holes. Repeatable."),
 ]
+
+
+def check_report(path: Path | None, others: Mapping[str, Path | None]) -> None:
+    if path is None:
+        return
+    check_output(path, others)
+    if path.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"--report writes HTML. Name it {path.with_suffix('.html')}.")
 
 
 def parse_pairs(option: str, texts: list[str] | None) -> dict[str, str]:

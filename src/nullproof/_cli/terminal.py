@@ -7,13 +7,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
 from nullproof._core.errors import InputError
 from nullproof._core.progress import listening
-from nullproof._report.plain import printable
+from nullproof._core.text import printable
 
 if TYPE_CHECKING:
     from nullproof._table.user_table import UserTable
@@ -73,6 +74,10 @@ def text_width() -> int:
 def tell(label: str, messages: Iterable[str]) -> None:
     for message in messages:
         _write(sys.stderr, f"{label}: {printable(message)}")
+
+
+def tell_written(report: Path | None) -> None:
+    tell("Note", [f"Wrote {report}."] if report else [])
 
 
 def show(text: str) -> None:

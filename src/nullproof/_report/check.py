@@ -28,6 +28,12 @@ def check_text(
     with_notes: bool = False,
     written: Written | None = None,
 ) -> str:
+    return labelled(check_paragraphs(summary, interface, with_notes, written), width)
+
+
+def check_paragraphs(
+    summary: Summary, interface: Interface, with_notes: bool, written: Written | None
+) -> list[tuple[str, str]]:
     paragraphs = [
         ("Verdict", headline(summary)),
         ("Meaning", meaning(summary)),
@@ -43,7 +49,7 @@ def check_text(
     if with_notes:
         paragraphs += [("Note", note) for note in summary["notes"]]
         paragraphs += [("Warning", warning) for warning in summary["warnings"]]
-    return labelled(paragraphs, width)
+    return paragraphs
 
 
 def _data(summary: Summary) -> str:

@@ -3,7 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nullproof._report.plain import count, first_few, grid, labelled, sentences
+from nullproof._core.text import number
+from nullproof._report.plain import (
+    Block,
+    Grid,
+    Notes,
+    as_text,
+    count,
+    first_few,
+    p_clause,
+    p_text,
+    sentences,
+)
 
 Record = Mapping[Any, Any]
 
@@ -15,21 +26,23 @@ _MAR = (
 
 
 def estimate_text(outcome: Record, width: int = 100) -> str:
-    head = [("Model", _model(outcome)), ("Data", _data(outcome))]
+    studies = (block for own in outcome.get("sensitivity", []) for block in sensitivity_blocks(own))
+    return as_text([*estimate_blocks(outcome), *studies], width)
+
+
+def estimate_blocks(outcome: Record) -> list[Block]:
     tail = [
         ("Tests", _tests(outcome["joint_tests"])),
         ("Deletion", _deletion(outcome)),
         ("Tables", _tables(outcome)),
+        ("Assumes", _assumes(outcome)),
     ]
-    parts = [
-        labelled(head, width),
+    return [
+        Notes([("Model", _model(outcome)), ("Data", _data(outcome))]),
         _coefficients(outcome),
-        labelled([*tail, ("Assumes", _assumes(outcome))], width),
+        Notes(tail),
+        _selection(outcome["selection"]) if outcome["selection"] else Notes(),
     ]
-    if outcome["selection"]:
-        parts.append(selection_text(outcome["selection"], width))
-    parts += [sensitivity_text(own, width) for own in outcome.get("sensitivity", [])]
-    return "\n\n".join(filter(None, parts))
 
 
 def _model(outcome: Record) -> str:
@@ -58,7 +71,7 @@ def _data(outcome: Record) -> str:
     )
 
 
-def _coefficients(outcome: Record) -> str:
+def _coefficients(outcome: Record) -> Grid:
     interval = f"{100 * outcome['level']:g}% interval"
     rows = [["Term", "Estimate", "Std. error", interval, "p"]]
     for own in outcome["terms"]:
@@ -68,7 +81,7 @@ def _coefficients(outcome: Record) -> str:
                 number(own["estimate"]),
                 number(own["std_error"]),
                 _interval(own),
-                _p(own["p_value"]),
+                p_text(own["p_value"]),
             ]
         )
     if outcome["m"]:
@@ -81,26 +94,18 @@ def _coefficients(outcome: Record) -> str:
         rows = [
             [*row, cell] for row, cell in zip(rows, ["Complete rows only", *beside], strict=True)
         ]
-    return grid(rows)
-
-
-def number(value: float) -> str:
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+    return Grid(rows)
 
 
 def _interval(term: Record) -> str:
     return f"{number(term['ci_low'])} to {number(term['ci_high'])}"
 
 
-def _p(value: float) -> str:
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
-
-
 def _tests(tests: list[Record]) -> str:
     parts = [
         f"{own['term']}: F({own['df']}, "
         f"{'∞' if own['df_error'] is None else format(own['df_error'], '.0f')}) = "
-        f"{own['statistic']:.3g}, p {'' if own['p_value'] < 0.001 else '= '}{_p(own['p_value'])}"
+        f"{own['statistic']:.3g}, {p_clause(own['p_value'])}"
         for own in tests
     ]
     return f"That all of a term's coefficients are 0. {'; '.join(parts)}." if parts else ""
@@ -158,7 +163,11 @@ def _assumes(outcome: Record) -> str:
     return _MAR
 
 
-def selection_text(model: Record, width: int = 100) -> str:
+def selection_text(model: Record) -> str:
+    return as_text([_selection(model)])
+
+
+def _selection(model: Record) -> Notes:
     low, high = model["slope_interval"]
     trend = (
         "Higher values are more often missing."
@@ -182,10 +191,10 @@ def selection_text(model: Record, width: int = 100) -> str:
         ),
         ("Assumes", f"{model['assumption']} The table cannot confirm this."),
     ]
-    return labelled(paragraphs, width)
+    return Notes(paragraphs)
 
 
-def sensitivity_text(study: Record, width: int = 100) -> str:
+def sensitivity_blocks(study: Record) -> list[Block]:
     name, (low, high) = repr(study["column"]), map(number, study["range"])
     if study["kind"] == "switch":
         back, forth = study["levels"]
@@ -207,4 +216,4 @@ def sensitivity_text(study: Record, width: int = 100) -> str:
         ]
         rows.append([own["term"], own["conclusion"], " or ".join(points) or "none in this range"])
     gloss = "A conclusion changes where its interval starts or stops holding 0."
-    return f"{labelled([('What if', sentences(what, gloss))], width)}\n\n{grid(rows)}"
+    return [Notes([("What if", sentences(what, gloss))]), Grid(rows)]

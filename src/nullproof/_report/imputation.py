@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nullproof._report.estimate import selection_text
-from nullproof._report.plain import count, first_few, grid
+from nullproof._report.plain import Grid, count, first_few, grid
 
 Record = Mapping[Any, Any]
 
@@ -96,6 +96,11 @@ def amputed_text(outcome: Record) -> str:
 
 
 def comparison_text(outcome: Record) -> str:
+    setting, rows, legend = comparison_parts(outcome)
+    return "\n\n".join([setting, grid(rows), "\n".join(legend)])
+
+
+def comparison_parts(outcome: Record) -> tuple[str, Grid, list[str]]:
     methods: Sequence[Record] = outcome["methods"]
     shown = [name for name in _MEASURES if any(method[name] is not None for method in methods)]
     heads = ["Method", *(name.upper() if name == "rmse" else name.title() for name in shown)]
@@ -104,8 +109,7 @@ def comparison_text(outcome: Record) -> str:
         f"Hid {outcome['rate']:.0%} of the observed cells ({outcome['mechanism'].upper()}), "
         f"{count(outcome['repeats'], 'time')}."
     ) + " Each figure is a mean ± its standard deviation." * (outcome["repeats"] > 1)
-    legend = "\n".join(filter(None, map(_MEASURES.get, shown)))
-    return f"{setting}\n\n{grid([heads, *rows])}\n\n{legend}"
+    return setting, Grid([heads, *rows]), list(filter(None, map(_MEASURES.get, shown)))
 
 
 def _spread(method: Record, name: str) -> str:

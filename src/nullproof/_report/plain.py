@@ -4,32 +4,46 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from nullproof._core.text import printable
+
 _LABEL_WIDTH = 10
 
 
-def printable(text: str) -> str:
-    r"""Show control characters as escapes.
-
-    >>> print(printable("red\x1b[31m\n"))
-    red\x1b[31m\n
-    """
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+#: A label, a paragraph, and any lines that must not be wrapped, such as commands.
+Note = tuple[str, ...]
 
 
-def labelled(paragraphs: Iterable[tuple[str, str]], width: int) -> str:
+class Notes(list[Note]):
+    pass
+
+
+class Grid(list[list[str]]):
+    """A row of heads, and then the cells."""
+
+
+#: The terminal and the page show the same blocks.
+Block = Notes | Grid
+
+
+def as_text(blocks: Iterable[Block], width: int = 100) -> str:
+    parts = (labelled(own, width) if isinstance(own, Notes) else grid(own) for own in blocks)
+    return "\n\n".join(filter(None, parts))
+
+
+def labelled(paragraphs: Iterable[Note], width: int) -> str:
     """Wrap each paragraph beside its label, skipping the empty ones."""
-    return "\n".join(
-        textwrap.fill(
+    lines, indent = [], " " * _LABEL_WIDTH
+    for label, text, *verbatim in paragraphs:
+        lines += textwrap.wrap(
             printable(text),
             width,
-            initial_indent=f"{label}:".ljust(_LABEL_WIDTH),
-            subsequent_indent=" " * _LABEL_WIDTH,
+            initial_indent=f"{label}:".ljust(_LABEL_WIDTH) if label else indent,
+            subsequent_indent=indent,
             break_long_words=False,
             break_on_hyphens=False,
         )
-        for label, text in paragraphs
-        if text
-    )
+        lines += [f"{indent}  {printable(line)}" for line in verbatim]
+    return "\n".join(lines)
 
 
 def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
@@ -58,9 +72,34 @@ def grid(rows: Sequence[Sequence[str]]) -> str:
     columns = []
     for position, column in enumerate(zip(*rows, strict=True)):
         cells = list(map(printable, column))
-        are_figures = position and all(
-            re.fullmatch(r"([-+<\d.,%± ]|\de| to )*", cell) for cell in cells[1:]
-        )
-        pad, width = str.rjust if are_figures else str.ljust, max(map(len, cells))
+        pad = str.rjust if position and are_figures(cells[1:]) else str.ljust
+        width = max(map(len, cells))
         columns.append([pad(cell, width) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def are_figures(cells: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"[-+<\d.,%± ]*", re.sub(r"\de| to ", "", cell)) for cell in cells)
+
+
+def p_text(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def p_clause(value: float) -> str:
+    return "p <0.001" if value < 0.001 else f"p = {p_text(value)}"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% by rounding.
+
+    >>> percent(0.0001), percent(0.034), percent(0.5), percent(0.9999)
+    ('<0.1%', '3.4%', '50%', '99.9%')
+    """
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{min(share, 0.999):.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def names_text(names: Iterable[str], most: int = 4) -> str:
+    return first_few(list(map(repr, names)), most)

@@ -4,21 +4,25 @@ from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
-from nullproof._report.plain import printable
+from nullproof._core.text import printable
 from nullproof._workflows.summary import Summary
 
 
 def ranges_text(summary: Summary) -> str:
     if summary["coefficients"] is None:
         return "Ranges:   A kernel model has no coefficients, and so no ranges."
-    terms = [
-        *_terms((), summary["coefficients"], summary["coefficient_ranges"]),
-        *_terms(("(intercept)",), summary["intercept"], summary["intercept_range"]),
-    ]
+    terms = ranged_terms(summary)
     width = max(len(name) for name, _, _ in terms)
     lines = [f"{'':10}{name:{width}}  {value:>11.5g}  {ends}" for name, value, ends in terms]
     heading = "Ranges:   Each coefficient in the table's units, and its range over all repairs."
     return "\n".join([heading, *lines])
+
+
+def ranged_terms(summary: Summary) -> list[tuple[str, float, str]]:
+    return [
+        *_terms((), summary["coefficients"], summary["coefficient_ranges"]),
+        *_terms(("(intercept)",), summary["intercept"], summary["intercept_range"]),
+    ]
 
 
 def _terms(names: tuple[str, ...], values: Any, ranges: Any) -> Iterator[tuple[str, float, str]]:

@@ -118,15 +118,20 @@ class MissingValues:
 
 
 def warn_of_sentinels(values: Floats, name: str, remarks: Remarks) -> None:
+    for written in suspect_extremes(values):
+        remarks.warn(
+            f"{written} stands apart from the other values of {{columns}}. If it means "
+            f"missing, pass --na={written}, or --na COL={written} for one column.",
+            name,
+        )
+
+
+def suspect_extremes(values: Floats) -> Iterator[str]:
     values = values[np.isfinite(values)]
     for extreme in (values.min(), values.max()) if len(values) else ():
         written = repr(float(extreme)).removesuffix(".0")
         if _is_suspect(float(extreme), written, values):
-            remarks.warn(
-                f"{written} stands apart from the other values of {{columns}}. If it means "
-                f"missing, pass --na={written}, or --na COL={written} for one column.",
-                name,
-            )
+            yield written
 
 
 def _is_suspect(extreme: float, written: str, values: Floats) -> bool:

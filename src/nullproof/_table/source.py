@@ -22,36 +22,37 @@ def check_limit(amount: int, limit: int, unit: str) -> None:
         raise InputError(f"It holds more than the limit of {limit:,} {unit}. Read a part of it.")
 
 
-def load_bytes(path: Path) -> bytes:
+def load_bytes(path: Path, limit: int | None = None) -> bytes:
     """The file's content, unpacked if it is gzipped."""
+    limit = limit or MAX_BYTES
     if path.is_dir():
-        raise InputError("This is a directory. Name a table file inside it.")
+        raise InputError("This is a directory. Name a file inside it.")
     try:
-        check_limit(size := path.stat().st_size, MAX_BYTES, "bytes")
+        check_limit(size := path.stat().st_size, limit, "bytes")
         with path.open("rb") as stream:
-            data = stream.read() if size else _read_bounded(stream)
+            data = stream.read() if size else _read_bounded(stream, limit)
     except OSError as error:
         raise InputError(f"{error.strerror or error}.") from None
     if data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data)
+        data = _gunzip(data, limit)
     if not data:
         raise InputError("The file is empty.")
     return data
 
 
-def _gunzip(data: bytes) -> bytes:
+def _gunzip(data: bytes, limit: int) -> bytes:
     try:
-        return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data)))
+        return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"The gzip file is damaged or cut short ({error}).") from None
 
 
-def _read_bounded(stream: io.BufferedIOBase) -> bytes:
+def _read_bounded(stream: io.BufferedIOBase, limit: int) -> bytes:
     # Neither a pipe nor a gzip file tells its true size beforehand.
     content = io.BytesIO()
     while chunk := stream.read(2**22):
         content.write(chunk)
-        check_limit(content.tell(), MAX_BYTES, "bytes")
+        check_limit(content.tell(), limit, "bytes")
     return content.getvalue()
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from nullproof._certify.certificate import Certificate
 from nullproof._core.arrays import Floats
+from nullproof._core.display import Displayed, Markup
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.files import check_output
 from nullproof._table.encoding_choices import Choices
@@ -32,7 +33,7 @@ from nullproof._workflows.worksheet import Worksheet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CheckResult:
+class CheckResult(Displayed):
     """A trained model with its verdict, as `check` returns it. Print it for a plain account."""
 
     _training: Training
@@ -95,6 +96,11 @@ class CheckResult:
         from nullproof._report.check import check_text
 
         return check_text(self._summary, "python", with_notes=True)
+
+    def _page(self, whole: bool) -> Markup:
+        from nullproof._report.pages.check import check_page
+
+        return check_page(self, self._summary, "python", whole=whole)
 
 
 def check(

@@ -100,6 +100,7 @@ class Contest:
         self._coding = replace(coding, codes={name: coding.codes[name] for name in self._names})
         self._given = {name: given[name] for name in self._names}
         self._categorical = [name for name in self._names if name in coding.roles.categorical]
+        self._last: tuple[dict[str, Any], pd.DataFrame] | None = None
 
     def run(self, methods: Any, plan: Plan, repeats: int) -> pd.DataFrame:
         check_count("repeats", repeats)
@@ -113,11 +114,18 @@ class Contest:
             for label, imputer in imputers.items():
                 report(f"Trying {label}", len(rows) / (repeats * len(imputers)))
                 rows.append({"method": label, **self._scores(imputer, holed)})
+        self._last = imputers, holed
         groups = pd.DataFrame(rows).groupby("method", sort=False)
         means = groups.mean()
         order = [name + end for name in means.columns for end in ("", "_sd")]
         table = means.join(groups.std().add_suffix("_sd"))[order]
         return table.sort_values(["rmse", "accuracy"], ascending=[True, False], kind="stable")
+
+    def example(self, label: str) -> tuple[pd.DataFrame, Any, pd.DataFrame]:
+        """After a run: the table with its last holes, one method's fills, and the truth."""
+        assert self._last is not None
+        imputers, holed = self._last
+        return holed, _filled(imputers[label], holed), pd.DataFrame(self._given)
 
     def _imputers(self, methods: Any) -> dict[str, Any]:
         if methods is None:
@@ -141,9 +149,7 @@ class Contest:
 
     def _scores(self, imputer: Any, holed: pd.DataFrame) -> dict[str, float]:
         started = time.perf_counter()
-        with listening(lambda *_: None), warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
-            result = containers.split(clone(imputer).fit_transform(holed.copy()))
+        result = containers.split(_filled(imputer, holed))
         seconds = time.perf_counter() - started
         if len(result) != len(self._names):
             raise InputError(f"{imputer!r} must return the columns that it is given, in order.")
@@ -158,6 +164,12 @@ class Contest:
 
     def _coded(self, columns: Columns) -> Coded:
         return Coded(self._coding.encode(columns, self._names), self._coding.levels(self._names))
+
+
+def _filled(imputer: Any, holed: pd.DataFrame) -> Any:
+    with listening(lambda *_: None), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        return clone(imputer).fit_transform(holed.copy())
 
 
 def _sampled(given: Columns, most: int, seed: int) -> Columns:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nullproof._core.arrays import Floats
+from nullproof._core.display import Displayed, Markup
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.parameters import check_choice, check_share
 from nullproof._core.repeatable import one_thread
@@ -33,7 +35,7 @@ _MOST_HELPERS = 25
 _OVERDISPERSED = 1.5
 
 
-class Estimate(Diagnosed):
+class Estimate(Diagnosed, Displayed):
     """The result of :func:`estimate`. Print it for a plain account.
 
     Attributes
@@ -176,6 +178,22 @@ class Estimate(Diagnosed):
         from nullproof._report.estimate import estimate_text
 
         return estimate_text(self.to_dict())
+
+    def _page(self, whole: bool) -> Markup:
+        from nullproof._report.pages.estimate import estimate_page
+
+        return estimate_page(self, self.to_dict(), self._usual_sensitivity() if whole else [])
+
+    def _usual_sensitivity(self) -> list[Sensitivity]:
+        """For the formula's column with the most holes, among those that have a default range."""
+        table = self._study.table
+        used = table.sources(self._model.inputs)
+        for at in reversed(table.drawn if self.pooled else []):
+            if at in used:
+                with suppress(InputError), warnings.catch_warnings():
+                    warnings.simplefilter("ignore", DataWarning)
+                    return [self.sensitivity(table.variables[at].name)]
+        return []
 
     def _units(self) -> dict[str, str]:
         """What dates and times in the formula count."""

@@ -7,8 +7,8 @@ from scipy.linalg import solve_triangular
 
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
+from nullproof._stats.newton import generalised, maximise, mean_of
 from nullproof.infer._formula.model import Model
-from nullproof.infer._newton import generalised, maximise, mean_of
 
 _COLLINEAR = 1e-9
 #: A direction with less information than this, beside a row's typical 1, has run off to infinity.

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nullproof._core.arrays import Floats
+from nullproof._core.display import Displayed, Markup
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.progress import report
 from nullproof._core.repeatable import stream
@@ -25,7 +26,7 @@ Analysis = Callable[[Iterable[Floats]], pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity:
+class Sensitivity(Displayed):
     """How the estimates move with one column's imputed values. Print it for a plain account.
 
     Attributes
@@ -61,9 +62,15 @@ class Sensitivity:
         }
 
     def __repr__(self) -> str:
-        from nullproof._report.estimate import sensitivity_text
+        from nullproof._report.estimate import sensitivity_blocks
+        from nullproof._report.plain import as_text
 
-        return sensitivity_text(self.to_dict())
+        return as_text(sensitivity_blocks(self.to_dict()))
+
+    def _page(self, whole: bool) -> Markup:
+        from nullproof._report.pages.estimate import sensitivity_page
+
+        return sensitivity_page(self)
 
 
 class Shifter:

@@ -14,6 +14,7 @@ from nullproof._core.arrays import Floats
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.parameters import check_choice
 from nullproof._table import containers
+from nullproof._table import formula_names as naming
 from nullproof._table.cells import holes_of
 from nullproof._table.coding import Coding, Roles
 from nullproof._table.column_codes import LevelCode, NumberCode
@@ -23,7 +24,6 @@ from nullproof._table.features_values import sorted_levels, to_levels, to_number
 from nullproof._table.frames import find_column, listed
 from nullproof.infer._draws.equations import METHODS
 from nullproof.infer._draws.incomplete import Derived, Incomplete, Variable
-from nullproof.infer._formula import names as naming
 from nullproof.infer._formula.factors import Schema, expression
 from nullproof.infer._formula.model import Model, Parsed
 from nullproof.infer._helpers import most_helpful

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nullproof._core.arrays import Floats, Indices
+from nullproof._stats.newton import class_shares, mean_of
 from nullproof.infer._draws.incomplete import Variable
 from nullproof.infer._draws.laws import Classes, Counts, Donors, Law, Normal
 from nullproof.infer._draws.posterior import ClassWeights, CountWeights, draw_line, gram_of
 from nullproof.infer._draws.warp import STRAIGHT
-from nullproof.infer._newton import class_shares, mean_of
 
 METHODS = ("auto", "normal", "pmm", "poisson", "logistic")
 DONORS = 5

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nullproof._core.arrays import Floats, Indices
+from nullproof._stats.newton import LARGEST_SCORE, mean_of
 from nullproof.infer._draws.incomplete import Values, Variable
 from nullproof.infer._draws.laws import Classes, Counts, Donors, Law, Normal, Residuals
 from nullproof.infer._draws.posterior import ClassWeights, CountWeights, draw_line, gram_of
-from nullproof.infer._newton import LARGEST_SCORE, mean_of
 
 if TYPE_CHECKING:
     from nullproof.infer._formula.model import Model

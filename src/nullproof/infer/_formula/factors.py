@@ -18,8 +18,8 @@ from formulaic.transforms import TRANSFORMS
 
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
+from nullproof._table.formula_names import alias, positions_in, with_names
 from nullproof.infer._draws.incomplete import Values
-from nullproof.infer._formula.names import alias, positions_in, with_names
 
 _CONTEXT = {"offset": lambda x: x, "sqrt": np.sqrt, "log1p": np.log1p}
 _PROBED_ROWS = 1_000

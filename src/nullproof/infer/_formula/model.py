@@ -16,8 +16,8 @@ import numpy as np
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
 from nullproof._core.parameters import check_choice
+from nullproof._table import formula_names as naming
 from nullproof.infer._draws.incomplete import Values
-from nullproof.infer._formula import names as naming
 from nullproof.infer._formula.factors import Factor, Schema, materialised
 
 FAMILIES = ("auto", "linear", "logistic", "poisson")

@@ -1,0 +1,1 @@
+"""What each page holds, and in what order."""

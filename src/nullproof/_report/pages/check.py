@@ -1,0 +1,73 @@
+"""The page of a verdict."""
+
+from nullproof import plot
+from nullproof._report.advice import Written
+from nullproof._report.check import check_paragraphs, range_text
+from nullproof._report.page import Illustration, Page, Section
+from nullproof._report.pages.diagnosis import holes_illustration
+from nullproof._report.plain import Grid, Notes
+from nullproof._report.ranges import ranged_terms
+from nullproof._table.encoding_choices import Interface
+from nullproof._workflows.check import CheckResult
+from nullproof._workflows.summary import Summary, ranges
+
+_MOST_LINES = 200
+_REGRET = (
+    "Regret is how far a model trails the best one on a repair. The worst over all repairs lies "
+    "within each bar."
+)
+_CLEANING = (
+    "An estimate, not a proof: the regret as rows are looked up in the order of the plan, if they "
+    "turn out to hold their likely values."
+)
+_RANGES = (
+    "Each coefficient, for one standard deviation or one level, with a proved range that holds the "
+    "best model of every repair. It is no confidence interval."
+)
+
+
+def check_page(
+    result: CheckResult,
+    summary: Summary,
+    interface: Interface,
+    *,
+    written: Written | None = None,
+    whole: bool = True,
+) -> Page:
+    (_, verdict), *notes = check_paragraphs(summary, interface, True, written)
+    tone = (
+        "good" if summary["certified"] else "open" if summary["verdict"] == "undecided" else "bad"
+    )
+    has_holes, sections = bool(summary["missing_cells"]), []
+    if has_holes:
+        sections.append(Section("The proof", [Illustration(plot.regret(result), _REGRET)]))
+    if whole and not summary["certified"] and has_holes:
+        sections.append(
+            Section("Looking up rows", [Illustration(plot.cleaning(result), _CLEANING)])
+        )
+    if whole and summary["coefficients"] is not None:
+        drawing = Illustration(plot.coefficients(result), _RANGES)
+        sections.append(Section("The model", [drawing, *_coefficients(result, summary)]))
+    if whole and has_holes:
+        sections.append(Section("The holes", [holes_illustration(result), _bounds(summary)]))
+    name, _, meaning = verdict.partition(". ")
+    lead = Notes([("Verdict", name), *notes])
+    return Page(meaning, [lead], sections, tone, "nullproof check")
+
+
+def _coefficients(result: CheckResult, summary: Summary) -> list[Grid | Notes]:
+    terms = ranged_terms(summary | ranges(result._training))
+    rows = [[name, f"{value:.5g}", ends] for name, value, ends in terms[:_MOST_LINES]]
+    rest = f"These are the first {_MOST_LINES} of {len(terms):,}." * (len(terms) > _MOST_LINES)
+    heads = ["Term", "In the table's units", "Range over all repairs"]
+    return [Grid([heads, *rows]), Notes([("Terms", rest)])]
+
+
+def _bounds(summary: Summary) -> Grid:
+    columns = sorted(summary["bounds"], key=lambda name: -summary["columns"][name]["doubt"])
+    rows = [
+        [name, f"{own['missing']:,}", range_text(summary["bounds"][name]), f"{own['doubt']:.0%}"]
+        for name in columns[:_MOST_LINES]
+        if (own := summary["columns"][name])
+    ]
+    return Grid([["Column", "Holes", "Bounds", "Share of the worst regret found"], *rows])

@@ -1,0 +1,59 @@
+"""Where the holes are, as counts that can be merged across batches of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nullproof._core.arrays import Indices, Mask
+
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class HoleCounts:
+    #: For each two columns, the rows that lack both.
+    pairs: Indices
+    #: How many rows have no hole, one hole, and so on.
+    by_row: Indices
+    #: The distinct patterns as packed bits, and the rows of each.
+    patterns: NDArray[np.uint8]
+    pattern_rows: Indices
+
+    @classmethod
+    def of(cls, missing: Mask) -> "HoleCounts":
+        width = missing.shape[1]
+        patterns, rows = _tally(np.packbits(missing, axis=1), np.ones(len(missing), np.intp))
+        pairs, holed = np.zeros((width, width), np.intp), np.flatnonzero(missing.any(axis=0))
+        step = max(_CELLS_AT_ONCE // width, len(holed), 1)
+        for start in range(0, len(rows), step):
+            part = np.unpackbits(patterns[start : start + step], axis=1)[:, holed].astype(float)
+            both = (part.T * rows[start : start + step]) @ part
+            pairs[np.ix_(holed, holed)] += both.astype(np.intp)
+        return cls(pairs, np.bincount(missing.sum(axis=1), minlength=width + 1), patterns, rows)
+
+    @property
+    def rows(self) -> int:
+        return int(self.by_row.sum())
+
+    @property
+    def holes(self) -> Indices:
+        return np.diagonal(self.pairs)
+
+    def commonest(self, most: int) -> tuple[Mask, Indices]:
+        order = np.argsort(-self.pattern_rows, kind="stable")[:most]
+        masks = np.unpackbits(self.patterns[order], axis=1, count=len(self.pairs))
+        return masks.astype(bool), self.pattern_rows[order]
+
+
+def distinct_rows(packed: NDArray[np.uint8]) -> tuple[Indices, Indices]:
+    """The first row of each distinct value, in the values' order, and each row's value."""
+    padded = np.zeros((len(packed), -(-packed.shape[1] // 8) * 8), np.uint8)
+    padded[:, : packed.shape[1]] = packed
+    keys = padded.view(">u8" if padded.shape[1] == 8 else f"V{padded.shape[1]}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def _tally(packed: NDArray[np.uint8], rows: Indices) -> tuple[NDArray[np.uint8], Indices]:
+    first, pattern_of_row = distinct_rows(packed)
+    return packed[first], np.bincount(pattern_of_row, rows).astype(np.intp)

@@ -1,0 +1,1 @@
+"""Missingness graphs (Mohan, Pearl and Tian, 2013)."""

@@ -1,0 +1,127 @@
+"""Regression that assumes little: means within cells if they are few, and else smooth curves."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from nullproof._core.arrays import Floats, Indices, Mask
+from nullproof._stats.coded import one_hot
+from nullproof._stats.newton import class_shares, maximise, multinomial
+
+_ROWS_A_CELL = 5
+_MOST_LEVELS = 30
+_MOST_PRODUCTS = 150
+
+
+def cell_codes(W: Floats) -> Indices:
+    """A number for each distinct row, in the order of first appearance."""
+    codes = np.zeros(len(W), dtype=np.intp)
+    for column in W.T:
+        own, values = pd.factorize(column)
+        codes = pd.factorize(codes * len(values) + own)[0]
+    return codes
+
+
+def regression(
+    W: Floats, is_discrete: Sequence[bool], weights: Floats | None = None
+) -> "Regression":
+    weights = np.ones(len(W)) if weights is None else weights / weights.mean()
+    if all(is_discrete):
+        cells = Cells(W, weights)
+        if cells.count <= max(len(W) / _ROWS_A_CELL, 4) or len(is_discrete) == 1:
+            return cells
+    return Curves(W, is_discrete, weights)
+
+
+class Cells:
+    def __init__(self, W: Floats, weights: Floats) -> None:
+        self.codes, self._weights = cell_codes(W), weights
+        self._examples = W[np.unique(self.codes, return_index=True)[1]]
+        self.count = len(self._examples)
+
+    def cells_of(self, at: Floats) -> Indices:
+        """`count` for a row that is in no fitted cell."""
+        return cell_codes(np.vstack([self._examples, at]))[self.count :].clip(max=self.count)
+
+    def covers(self, at: Floats) -> Mask:
+        return self.cells_of(at) < self.count
+
+    def means(self, Y: Floats, at: Floats) -> Floats:
+        """Outside the fitted cells, the mean of all."""
+        sums = np.column_stack([np.bincount(self.codes, y * self._weights) for y in Y.T])
+        means = sums / np.bincount(self.codes, self._weights)[:, None]
+        return np.vstack([means, self._weights @ Y / len(Y)])[self.cells_of(at)]
+
+    def shares(self, classes: Indices, count: int, at: Floats) -> Floats:
+        return self.means(one_hot(classes.astype(float), count), at)
+
+
+class Curves:
+    """Broken lines with more knots for more rows, and products of pairs, both shrunk a little."""
+
+    def __init__(self, W: Floats, is_discrete: Sequence[bool], weights: Floats) -> None:
+        self._weights = weights
+        self._levels = {at: _levels(W[:, at]) for at, own in enumerate(is_discrete) if own}
+        self._low, self._high = W.min(axis=0), W.max(axis=0)
+        self._unit = np.where(self._high > self._low, self._high - self._low, 1.0)
+        scaled = (W - self._low) / self._unit
+        self._center, self._spread = scaled.mean(axis=0), scaled.std(axis=0) + 1e-12
+        knots = int(len(W) ** 0.3 / 2) if len(W) >= 30 * W.shape[1] else 0
+        self._knots = np.quantile(self._scores(W), np.linspace(0, 1, knots + 2)[1:-1], axis=0)
+        widths = [len(own.T) for own in self._main(W[:1])]
+        products = sum(a * b for a, b in combinations(widths, 2))
+        self._has_products = products <= min(len(W) / 20, _MOST_PRODUCTS)
+        self._design = self._expand(W)
+        self._penalty = np.where(np.arange(self._design.shape[1]) <= sum(widths), 1e-3, 1.0)
+
+    def covers(self, at: Floats) -> Mask:
+        inside = np.abs((at - self._low) / self._unit - 0.5) <= 0.7
+        for column, levels in self._levels.items():
+            inside[:, column] = np.isin(at[:, column], levels)
+        return np.asarray(inside.all(axis=1))
+
+    def means(self, Y: Floats, at: Floats) -> Floats:
+        weighted, center = self._design.T * self._weights, Y.mean(axis=0)
+        gram = weighted @ self._design + np.diag(self._penalty)
+        return self._expand(at) @ np.linalg.solve(gram, weighted @ (Y - center)) + center
+
+    def shares(self, classes: Indices, count: int, at: Floats) -> Floats:
+        """Only for rows of equal weight."""
+        if count == 1:
+            return np.ones((len(at), 1))
+        penalty = np.tile(self._penalty.clip(0.01), count - 1)
+        fitted, _ = maximise(multinomial(self._design, classes, count), 0 * penalty, penalty, 1e-6)
+        return class_shares(self._expand(at) @ fitted.reshape(count - 1, -1).T)
+
+    def _scores(self, W: Floats) -> Floats:
+        return ((W - self._low) / self._unit - self._center) / self._spread
+
+    def _main(self, W: Floats) -> list[Floats]:
+        scores = self._scores(W)
+        return [
+            (W[:, [at]] == self._levels[at][1:_MOST_LEVELS]).astype(float)
+            if at in self._levels
+            else scores[:, [at]]
+            for at in range(W.shape[1])
+        ]
+
+    def _expand(self, W: Floats) -> Floats:
+        main = self._main(W)
+        parts = [np.ones((len(W), 1)), *main]
+        for at, knots in enumerate(self._knots.T):
+            if at not in self._levels:
+                parts.append(np.maximum((main[at] - knots) * np.where(knots < 0, -1, 1), 0))
+        for a, b in combinations(main if self._has_products else [], 2):
+            parts.append((a[:, :, None] * b[:, None]).reshape(len(W), -1))
+        return np.hstack(parts)
+
+
+def _levels(values: Floats) -> Floats:
+    """The commonest first."""
+    levels, counts = np.unique(values, return_counts=True)
+    return levels[np.argsort(-counts, kind="stable")]
+
+
+Regression = Cells | Curves

@@ -1,0 +1,135 @@
+"""A missingness graph on numbered nodes, and what is connected to what in it."""
+
+from collections import deque
+from collections.abc import Collection, Iterable
+from itertools import pairwise
+
+import networkx as nx
+
+from nullproof._core.errors import InputError
+from nullproof._table.frames import find_column
+from nullproof.diagnose._graph.syntax import Statements, Term, written
+
+MOST_VARIABLES = 100
+MOST_EDGES = 2_000
+
+Nodes = frozenset[int]
+Walk = list[int]
+
+
+class Structure:
+    """A node is a recorded variable, a hidden one, or the indicator of a variable's holes."""
+
+    def __init__(self, statements: Statements) -> None:
+        self.terms = list(statements.terms)
+        node = {term: at for at, term in enumerate(self.terms)}
+        pairs = sorted({tuple(sorted(map(node.__getitem__, p))) for p in statements.confounded})
+        _check(statements, len(set(statements.edges)) + len(pairs))
+        self.dag = nx.DiGraph()
+        self.dag.add_nodes_from(range(len(node) + len(pairs)))
+        self.dag.add_edges_from((node[a], node[b]) for a, b in statements.edges)
+        # Each <-> is a hidden cause with no name, numbered after the terms.
+        self.dag.add_edges_from((at, end) for at, p in enumerate(pairs, len(node)) for end in p)
+        self.indicator = {node[Term(t.name)]: at for t, at in node.items() if t.is_missing}
+        self.incomplete = frozenset(self.indicator)
+        self.variables = frozenset(
+            at for t, at in node.items() if not t.is_missing and t.name not in statements.hidden
+        )
+        self.hidden = frozenset(self.dag) - self.variables - set(self.indicator.values())
+        if not nx.is_directed_acyclic_graph(self.dag):
+            cycle = [edge[0] for edge in nx.find_cycle(self.dag)]
+            text = " -> ".join(map(self.text, [*cycle, cycle[0]]))
+            raise InputError(f"The graph has a cycle: {text}. Remove one of its edges.")
+        self._parents = [sorted(self.dag.pred[at]) for at in self.dag]
+        self._children = [sorted(self.dag.succ[at]) for at in self.dag]
+
+    def node(self, name: object) -> int:
+        by_name = {t.name: at for at, t in enumerate(self.terms) if not t.is_missing}
+        try:
+            node = by_name[find_column(str(name), by_name)]
+        except InputError as error:
+            raise InputError(str(error).replace("column", "graph variable")) from None
+        if node in self.hidden:
+            raise InputError(
+                f"{name!r} is hidden, so the table says nothing of it. Ask of another."
+            )
+        return node
+
+    def name(self, node: int) -> str:
+        return self.terms[node].name
+
+    def text(self, node: int) -> str:
+        return written(self.terms[node])
+
+    def texts(self, nodes: Iterable[int]) -> str:
+        return ", ".join(map(self.text, nodes))
+
+    def indicators(self, nodes: Iterable[int]) -> Nodes:
+        return frozenset(self.indicator[at] for at in nodes if at in self.indicator)
+
+    def holed(self, nodes: Iterable[int]) -> list[int]:
+        return sorted(self.incomplete.intersection(nodes))
+
+    def ancestors(self, nodes: Iterable[int]) -> Nodes:
+        """With the nodes themselves."""
+        return frozenset(a for at in nodes for a in (at, *nx.ancestors(self.dag, at)))
+
+    def reached(self, sources: Iterable[int], given: Collection[int]) -> Nodes:
+        """Each node that depends on the sources, given the other `given` nodes."""
+        return frozenset(node for node, _ in self._bounces(sources, given))
+
+    def open_walk(
+        self, sources: Iterable[int], targets: Collection[int], given: Collection[int]
+    ) -> Walk | None:
+        """A shortest walk that shows dependence, or None if the sets are d-separated."""
+        before = self._bounces(sources, given)
+        state = next((s for s in before if s[0] in targets and s[0] not in given), None)
+        walk = []
+        while state is not None:
+            walk.append(state[0])
+            state = before[state]
+        return walk[::-1] or None
+
+    def walk_text(self, walk: Walk) -> str:
+        text = self.text(walk[0])
+        for a, b in pairwise(walk):
+            if b < len(self.terms):
+                arrow = "<->" if a >= len(self.terms) else "->" if self.dag.has_edge(a, b) else "<-"
+                text += f" {arrow} {self.text(b)}"
+        return text
+
+    def _bounces(
+        self, sources: Iterable[int], given: Collection[int]
+    ) -> dict[tuple[int, bool], tuple[int, bool] | None]:
+        """Shachter's Bayes ball. NetworkX tests one pair at a time, and gives no path.
+
+        A state is a node and whether it was entered from a parent; it maps to the one before.
+        """
+        before: dict[tuple[int, bool], tuple[int, bool] | None]
+        before = {(source, False): None for source in sorted(sources)}
+        queue = deque(before)
+        while queue:
+            node, from_parent = state = queue.popleft()
+            is_given = node in given and before[state] is not None
+            steps = [] if is_given else [(child, True) for child in self._children[node]]
+            if is_given == from_parent:
+                steps += [(parent, False) for parent in self._parents[node]]
+            for step in steps:
+                if step not in before:
+                    before[step] = state
+                    queue.append(step)
+        return before
+
+
+def _check(statements: Statements, edges: int) -> None:
+    if sum(not t.is_missing for t in statements.terms) > MOST_VARIABLES or edges > MOST_EDGES:
+        raise InputError(
+            f"A graph may have up to {MOST_VARIABLES} variables and {MOST_EDGES:,} edges. Keep "
+            "those that bear on your question."
+        )
+    for term, line in statements.terms.items():
+        if term.is_missing and term.name in statements.hidden:
+            raise InputError(
+                f"Line {line}: {term.name!r} is hidden, so it has no {written(term)}. A variable "
+                "is hidden only if the table never records it."
+            )

@@ -1,0 +1,99 @@
+"""Coefficients with their ranges over repairs, or with their confidence intervals."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nullproof._core.arrays import Floats
+from nullproof._core.errors import InputError
+from nullproof._core.text import number
+from nullproof._table.features import Category
+from nullproof._workflows.check import CheckResult
+from nullproof._workflows.coefficients import is_linear
+from nullproof.infer import Estimate
+from nullproof.plot._canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Picture,
+    canvas,
+    label,
+    name_lines,
+    require,
+    styled,
+)
+
+_MOST_RANGES = 30
+_MOST_INTERVALS = 200
+_ENDS = ["estimate", "ci_low", "ci_high"]
+
+
+@styled
+def coefficients(result: CheckResult | Estimate) -> Picture:
+    """After `check`, the 30 largest with their ranges; after `estimate`, their intervals."""
+    require(result, CheckResult | Estimate, "the result of check or of estimate")
+    return _ranges(result) if isinstance(result, CheckResult) else _intervals(result)
+
+
+def _ranges(result: CheckResult) -> Picture:
+    training = result._training
+    estimator, classes = training.estimator, training.data.target.classes or ()
+    if not is_linear(estimator):
+        raise InputError("A kernel model has no coefficients to draw.")
+    names = [
+        f"{own.name}: {level}" if isinstance(own, Category) else own.name
+        for own in training.data.encoding.features
+        for level in (own.levels if isinstance(own, Category) else [None])
+    ]
+    model = estimator._certificates.index(training.certificate)
+    figures = np.array(
+        [np.atleast_2d(own)[model] for own in (estimator.coef_, *estimator.coef_range_)]
+    )
+    shown = np.argsort(-np.abs(figures[0]), kind="stable")[:_MOST_RANGES]
+    values, low, high = figures = figures[:, shown]
+    reach = 1.1 * np.abs(figures[np.isfinite(figures)]).max() or 1.0
+    figure = canvas(1.3 + 0.22 * len(shown))
+    axes = figure.add_subplot(xlabel="Coefficient on standardised columns", xlim=(-reach, reach))
+    is_clear = (low > 0) | (high < 0)
+    for lines, color, name in (
+        (is_clear, BLUE, "Sign proved"),
+        (~is_clear, ORANGE, "Sign not proved"),
+    ):
+        if lines.any():
+            _bars(axes, np.flatnonzero(lines), figures[:, lines].clip(-reach, reach), color, name)
+    for end, marker in ((low, "<"), (high, ">")):
+        lines = np.flatnonzero(np.isinf(end))
+        axes.plot(np.sign(end[lines]) * reach, lines, marker, color=ORANGE, clip_on=False)
+    title = f"The {len(values)} largest of {len(names):,}. " * (len(names) > len(values))
+    if classes:
+        title += f"Scores for {label(classes[model if len(classes) > 2 else 1])}."
+    axes.set_title(title, loc="left", color=GREY)
+    name_lines(axes, [names[at] for at in shown], 44)
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def _intervals(result: Estimate) -> Picture:
+    table = result.table.head(_MOST_INTERVALS)
+    series = [(table, BLUE, "Multiple imputation" if result.pooled else "Estimate")]
+    if result.complete_rows is not None and (result.pooled or result.method == "pairwise"):
+        series.append((result.complete_rows.reindex(table.index), GREY, "Complete rows only"))
+    figures = np.array([own[_ENDS].to_numpy(float).T for own, _, _ in series])
+    scale = np.nanmax(np.abs(figures), axis=(0, 1)) + 1e-300
+    figure = canvas(0.8 + 0.32 * len(table))
+    axes, lines = figure.add_subplot(xticks=[0], xlim=(-1.05, 1.05)), np.arange(len(table))
+    for at, (_, color, name) in enumerate(series):
+        _bars(axes, lines + 0.3 * at - 0.15 * (len(series) - 1), figures[at] / scale, color, name)
+    name_lines(axes, list(table.index), 44)
+    texts = [
+        f"{number(value)} ({number(low)} to {number(high)})" for value, low, high in figures[0].T
+    ]
+    axes.secondary_yaxis("right").set_ticks(lines, texts)
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def _bars(axes: Axes, lines: np.ndarray, figures: Floats, color: str, name: str) -> None:
+    values, low, high = figures
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    axes.hlines(lines, low, high, color, linewidth=2)
+    axes.plot(values, lines, "o", color=color, markersize=4.5, label=name)
