@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import nullproof
 from nullproof import diagnose
@@ -35,7 +35,7 @@ def p_values(seed, rows, columns, rate, kind, slope):
     rng = np.random.default_rng(seed)
     X = (rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))) / np.sqrt(2)
     holes = rng.random(X.shape) < rate
-    holes[:, 1:] = rng.random((rows, columns - 1)) < expit(
+    holes[:, 1:] = rng.random((rows, columns - 1)) < special.expit(
         np.log(rate / (1 - rate)) + slope * X[:, :1]
     )
     holes[:, 0] &= slope == 0
@@ -52,7 +52,7 @@ def recovered(seed, rows):
     rng = np.random.default_rng(seed)
     y = rng.normal(size=rows)
     table = pd.DataFrame({"x": y + rng.normal(size=rows), "y": y})
-    table = table.mask(rng.random((rows, 2)) < expit(table[["y", "x"]].to_numpy() / 2 - 1))
+    table = table.mask(rng.random((rows, 2)) < special.expit(table[["y", "x"]].to_numpy() / 2 - 1))
     graph = diagnose.MissingnessGraph("y -> x, missing(x); x -> missing(y)")
     return graph.recover("x", table, random_state=seed).means.loc["x"]
 

@@ -34,6 +34,7 @@ def test_the_figures_of_age_and_gender(text, mechanism, answer):
         ("x <-> missing(x)", "x", "x <-> missing(x)"),
         ("x -> c <-> missing(x)", "x | c", "c <-> missing(x)"),
         ("x -> y -> missing(x) <- x", "y | x", "x -> missing(x)"),
+        ("x -> y <-> missing(x) <- x", "y | x", "y <-> missing(x)"),
         ("x -> c <-> missing(x)", "x", None),
         ("x -> y, missing(x)", "y | x", None),
     ],
@@ -146,3 +147,35 @@ def test_a_diagnosis_holds_the_graphs_answers():
     assert (graph["mechanism"], graph["outside"]) == ("MAR", ["rare"])
     assert graph["answers"][0]["means"][0]["at"] == {"mean_of": "x"}
     assert "P(x) is recoverable" in repr(result)
+
+
+def test_an_effect_within_one_group_is_not_smoothed_away():
+    rng, n = np.random.default_rng(0), 20_000
+    z = rng.integers(3, size=n)
+    t = rng.random(n) < np.array([0.5, 0.1, 0.9])[z]
+    y = hide(1.0 * (rng.random(n) < 0.1 + 0.6 * t * (z == 0)), np.zeros(n) - 1, rng)
+    graph = MissingnessGraph("z -> t, y; t -> y; missing(y)")
+    effect = graph.effect("t", "y", pd.DataFrame({"z": z, "t": t, "y": y}))
+    assert effect.table["estimate"].item() == pytest.approx(0.2, abs=0.03)
+
+
+def test_a_spike_at_zero_keeps_its_share():
+    rng, n = np.random.default_rng(0), 20_000
+    x = rng.normal(size=n)
+    y = np.maximum(x + rng.normal(size=n) - 0.4, 0)
+    table = pd.DataFrame({"x": x, "y": hide(y, x, rng)})
+    shares = MissingnessGraph("x -> y, missing(y)").recover("y", table).table
+    assert shares.loc["up to 0", "estimate"] == pytest.approx(np.mean(y == 0), abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "cause", [lambda a, b, c: a + b + c, lambda a, b, c: 6.0 * (a > 0.7), lambda a, b, c: 2 * c]
+)
+def test_a_shared_cause_of_any_usual_shape_is_no_sign_of_an_edge(cause):
+    graph, rejected = MissingnessGraph("a, b, c -> w, y; missing(y)"), 0
+    for rng in map(np.random.default_rng, range(12)):
+        a, b, c, *noise = rng.normal(size=(5, 2000))
+        w, y = cause(a, b, c) + np.array(noise)
+        table = pd.DataFrame({"a": a, "b": b, "c": np.exp(1.5 * c), "w": w, "y": y})
+        rejected += graph.test(table.assign(y=hide(y, -1 + 0 * y, rng)))["rejected"].any()
+    assert rejected <= 2

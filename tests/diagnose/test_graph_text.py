@@ -36,9 +36,9 @@ def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
 
 
 def test_awkward_names_and_hidden_nodes_survive_networkx():
-    graph = MissingnessGraph("`a, b -> #c` <-> missing(`x``y`); mother's age -> u -> z; hidden: u")
+    graph = MissingnessGraph("`a, b -> #c` <-> missing(`x``y`); mother's #1 -> u -> z; hidden: u")
     names = {name for _, name in graph.to_networkx().nodes(data="name")}
-    assert names == {"a, b -> #c", "x`y", "mother's age", "u", "z", ""}
+    assert names == {"a, b -> #c", "x`y", "mother's #1", "u", "z", ""}
     assert MissingnessGraph(graph.to_networkx()).implications() == graph.implications()
 
 
@@ -53,6 +53,10 @@ def test_awkward_names_and_hidden_nodes_survive_networkx():
         ("a -> missing(b", "Cannot read"),
         ("missing(missing(a))", "Cannot read"),
         ("missing(a) -> b", "cannot cause the value"),
+        ("a -> missing a", r"looks like missing\(a\)"),
+        ("a -> b -> R_a", r"looks like missing\(a\)"),
+        ("- a -> b", "list mark"),
+        ("latent: u", "hidden: u"),
         ("a -> a", "joined to itself"),
         ("hidden: u\nu -> missing(u)", "Line 2: 'u' is hidden"),
         (" -> ".join(f"v{i}" for i in range(101)), "up to 100 variables"),

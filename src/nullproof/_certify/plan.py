@@ -83,7 +83,7 @@ class Plan:
     @cached_property
     def curve(self) -> list[tuple[int, Certificate]]:
         """The weakest certificate as more rows of the order take their likely values."""
-        order, steps = self._ranking, min(_STEPS_A_TRIAL, 1 + self._steps // 2)
+        order, steps = self._ranking, min(_STEPS_A_STAGE, 1 + self._steps // 2)
         trial = replace(self.task.settings, method="auto", refine=True, budget=steps)
         counts = np.unique(np.linspace(0, len(order), _POINTS).round().astype(int)).tolist()
         points: list[tuple[int, Certificate]] = []

@@ -61,8 +61,11 @@ def compare(
         }
         if report:
             from nullproof._report.pages.comparison import comparison_page
+            from nullproof._report.treatment import Origin
 
-            page = comparison_page(scores, outcome, contest.example(scores.index[0]))
+            chosen = {"ignore": ignore or [], "categorical": categorical or []}
+            origin = Origin(file.path, table.read_options | chosen)
+            page = comparison_page(scores, outcome, contest.example(scores.index[0]), origin)
             page.write(report, file.path, table, warned)
         terminal.show_outcome(outcome, table, warned, None if as_json else comparison_text)
         terminal.tell_written(report)

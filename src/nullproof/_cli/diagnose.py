@@ -63,7 +63,10 @@ def diagnose(
                 MissingnessGraph.read(graph), recover or [], effect or [], formula or []
             )
         table = file.read()
-        origin = Origin(file.path, table.read_options | {"ignore": ignore or []})
+        origin = Origin(
+            file.path,
+            table.read_options | {"ignore": ignore or [], "categorical": categorical or []},
+        )
         with terminal.progress_bar():
             survey = Survey(table.columns, Roles(None, categorical, ignore, interface="command"))
             result = diagnosed(survey, seed, inquiry)

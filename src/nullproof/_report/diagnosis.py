@@ -69,7 +69,10 @@ def strongest(outcome: Record) -> dict[str, str]:
         f"against {percent(own['share_elsewhere'])})"
         for own in reversed(outcome["predictors"])
     }
-    return found | {o["column"]: f"{o['by']!r} {o['where']} (always)" for o in outcome["skips"]}
+    return found | {
+        o["column"]: f"{o['by']!r} {o['where']} ({'nearly ' * bool(o['exceptions'])}always)"
+        for o in outcome["skips"]
+    }
 
 
 def finding_notes(outcome: Record) -> list[tuple[str, str]]:

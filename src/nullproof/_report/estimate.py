@@ -19,6 +19,7 @@ from nullproof._report.plain import (
 Record = Mapping[Any, Any]
 
 _FAMILIES = {"linear": "Linear", "logistic": "Logistic", "poisson": "Poisson"}
+_HIGH_RHAT = 1.3
 _MAR = (
     "MAR: given the observed values, the chance of a hole does not depend on the missing ones. No "
     "test on the table can confirm this."
@@ -136,6 +137,8 @@ def _tables(outcome: Record) -> str:
         outcome["tables_needed"],
         "R-hat shows no sign of unsettled chains that matter.",
     )
+    if max(filter(None, outcome["rhat"].values()), default=0) > _HIGH_RHAT:
+        settling = "Some R-hat is high, but there are too few tables, rounds or holes to tell why."
     if unsettled := outcome["unsettled"]:
         settling = f"The chains have not settled for {first_few(list(map(repr, unsettled)), 3)}."
     advice = f"{outcome['m']} tables are enough for errors that vary by under 5% between seeds."

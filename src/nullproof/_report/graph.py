@@ -58,7 +58,8 @@ def verdict(graph: Record) -> str:
 def answer_blocks(answer: Record, most: int = 30) -> list[Block]:
     if "unbiased" in answer:
         finding = "unbiased" if answer["unbiased"] else "biased, in general"
-        text = f"On the complete rows, {answer['query']} is {finding}. {answer['reason']}"
+        text = f"On the rows that have all its variables, {answer['query']} is {finding}. "
+        text += answer["reason"]
         return [Notes([("Deletion", text)])]
     head = f"{answer['query']} {_ANSWERS[answer['answer']]}"
     if answer.get("blame"):
@@ -77,8 +78,12 @@ def answer_blocks(answer: Record, most: int = 30) -> list[Block]:
     ]
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else number(value)
+def _figure(value: float | None, error: float | None = None) -> str:
+    return "" if value is None else number(value, 100 * (error or 0))
+
+
+def _share(value: float | None, error: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
 
 
 def _figures(rows: list[Record], head: str) -> Grid:
@@ -86,9 +91,12 @@ def _figures(rows: list[Record], head: str) -> Grid:
         return Grid()
     names = ["Of" if name == "mean_of" and head == "Mean" else name for name in rows[0]["at"]]
     fields = "estimate", "std_error", "complete_rows"
-    places = _figure if head == "Mean" else lambda share: "" if share is None else f"{share:.3f}"
-    cells = [[*map(str, own["at"].values()), *(places(own[f]) for f in fields)] for own in rows]
-    return Grid([[*names, head, "Std. error", "Complete rows only"], *cells])
+    places = _figure if head == "Mean" else _share
+    cells = [
+        [*map(str, own["at"].values()), *(places(own[f], own["std_error"]) for f in fields)]
+        for own in rows
+    ]
+    return Grid([[*names, head, "Std. error", "Rows that have these"], *cells])
 
 
 def _effects(rows: list[Record]) -> Grid:
@@ -102,5 +110,5 @@ def _effects(rows: list[Record]) -> Grid:
         for own in rows
     ]
     return Grid(
-        [["Change", "In", "Effect", "95% interval", "Complete rows only"], *cells] * bool(rows)
+        [["Change", "In", "Effect", "95% interval", "Rows that have these"], *cells] * bool(rows)
     )

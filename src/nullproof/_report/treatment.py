@@ -10,7 +10,6 @@ from nullproof._table.encoding_choices import spell_all
 
 _FEW_ROWS = 0.05
 _MOSTLY_EMPTY = 0.8
-_MOST_MARKERS = 8
 
 
 class Origin(NamedTuple):
@@ -18,6 +17,10 @@ class Origin(NamedTuple):
 
     path: Path
     options: dict[str, Any]
+
+    def command(self, name: str, more: str) -> str:
+        shared = spell_all("command", self.options)
+        return sentences("nullproof", name, shlex.quote(str(self.path)), shared, more)
 
 
 def advice_notes(outcome: Record, origin: Origin | None) -> list[Note]:
@@ -35,11 +38,10 @@ def next_commands(outcome: Record, origin: Origin | None) -> list[tuple[str, str
     def spelled(python: str, command: str, options: str) -> str:
         if origin is None:
             return f"nullproof.{python}"
-        shared = spell_all("command", origin.options)
-        return sentences("nullproof", command, shlex.quote(str(origin.path)), shared, options)
+        return origin.command(command, options)
 
     steps = []
-    if markers := [f"{o['column']}={o['value']}" for o in outcome["sentinels"][:_MOST_MARKERS]]:
+    if markers := [f"{o['column']}={o['value']}" for o in outcome["sentinels"]]:
         again = spelled(f"read_table(path, na={markers})", "diagnose", _na_options(outcome))
         steps.append(("If the suspect values are holes, start again", again))
     if not outcome["missing_cells"]:
@@ -51,18 +53,22 @@ def next_commands(outcome: Record, origin: Origin | None) -> list[tuple[str, str
     return [
         *steps,
         ("To see if the holes matter to a prediction, whatever their cause", check),
-        ("For intervals by multiple imputation, and how much NMAR would change them", estimate),
+        (
+            "For intervals by multiple imputation, and how far NMAR in an incomplete X would move "
+            "them",
+            estimate,
+        ),
     ]
 
 
 def _na_options(outcome: Record) -> str:
-    """A code that stands apart in several columns is most likely a code in all."""
-    codes = [own["value"] for own in outcome["sentinels"] if own["reason"] == "extreme"]
+    """A code that is suspect in several columns is most likely a code in all."""
+    codes = [own["value"] for own in outcome["sentinels"] if own["reason"] != "zero"]
     markers = [
         own["value"] if codes.count(own["value"]) > 3 else f"{own['column']}={own['value']}"
         for own in outcome["sentinels"]
     ]
-    return spell_all("command", {"na": list(dict.fromkeys(markers))[:_MOST_MARKERS]})
+    return spell_all("command", {"na": list(dict.fromkeys(markers))})
 
 
 def _unknown(outcome: Record) -> str:

@@ -31,7 +31,7 @@ class LittleTest:
 
     statistic: float
     df: int
-    #: The chi-squared tail or, with many patterns, a beta tail that keeps the test's level.
+    #: The chi-squared tail or, with many patterns, a beta tail. Both assume normal columns.
     p_value: float
     #: The chi-squared tail always, as other programs give it.
     chi2_p_value: float

@@ -44,11 +44,20 @@ def skips(survey: Survey) -> pd.DataFrame:
             if chance < allowed and (at not in best or merit > best[at][0]):
                 best[at] = merit, variable.name, rule
     found = [
-        (survey.names[column], by, rule.where, rule.rows, rule.holes / missing[:, at].sum())
+        (
+            survey.names[column],
+            by,
+            rule.where,
+            rule.rows,
+            rule.rows - rule.holes,
+            rule.holes / missing[:, at].sum(),
+        )
         for at, (_, by, rule) in sorted(best.items())
         for column in sets[at]
     ]
-    return pd.DataFrame(found, columns=["column", "by", "where", "rows", "share_of_holes"])
+    return pd.DataFrame(
+        found, columns=["column", "by", "where", "rows", "exceptions", "share_of_holes"]
+    )
 
 
 def _rules(

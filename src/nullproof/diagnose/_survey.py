@@ -54,18 +54,24 @@ class Variable:
         """As the table has it."""
         if self.levels:
             return self.levels[int(code)]
-        return int(code) if self.kind == "number" and not code % 1 else from_number(code, self.kind)
+        return (
+            int(code)
+            if self.kind == "number" and not code % 1 and abs(code) < 1e15
+            else from_number(code, self.kind)
+        )
 
     def text(self, code: float) -> str:
         value = self.value(code)
-        return repr(value) if self.levels else number(value) if type(value) is float else str(value)
+        if isinstance(value, float) and not self.levels:
+            return number(value, float(np.subtract(*np.quantile(self.support, [0.75, 0.25]))))
+        return repr(value) if self.levels else str(value)
 
 
 class Survey:
     def __init__(self, columns: Columns, roles: Roles) -> None:
         self._roles = roles.resolved(columns)
         self.columns = {n: own for n, own in columns.items() if n not in self._roles.ignore}
-        self.names = list(self.columns)
+        self.names, self.ignored = list(self.columns), sorted(self._roles.ignore)
         check_width(len(self.names))
 
     @classmethod

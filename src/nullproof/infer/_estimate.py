@@ -136,7 +136,10 @@ class Estimate(Diagnosed, Displayed):
             change to this level. With two levels it is the second, and −1 is all of the first.
         """
         if self.pooled is None:
-            raise InputError("Nothing was imputed, so there are no imputed values to move.")
+            raise InputError(
+                "Nothing was imputed, so there are no imputed values to move. That needs a formula "
+                "with an incomplete column, and the method chained or em."
+            )
         shifter = Shifter(self._study, self._draws, column, shift, scale, towards)
         with one_thread():
             return shifter.explore(

@@ -3,6 +3,7 @@
 import functools
 import io
 import math
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
@@ -61,14 +62,17 @@ def canvas(height: float, width: float = WIDTH) -> Picture:
     return Picture(figsize=(width, height), layout="constrained")
 
 
-def panels(count: int, of: int, noun: str) -> tuple[Picture, list[Axes]]:
-    """A grid for `count` out of `of` things."""
+def panels(names: Sequence[object], of: int, noun: str) -> tuple[Picture, list[Axes]]:
+    """A titled panel for each name, out of `of` things."""
+    count = len(names)
     across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
     figure = canvas(2.1 * down + 0.5, WIDTH if across > 1 else 0.6 * WIDTH)
     if of > count:
         figure.supxlabel(f"{count} of the {of:,} {noun}", fontsize=9, color=GREY)
-    return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
+    return figure, [
+        figure.add_subplot(down, across, at, title=own) for at, own in enumerate(labels(names), 1)
+    ]
 
 
 def label(text: object, most: int = 36) -> str:
@@ -83,9 +87,29 @@ def label(text: object, most: int = 36) -> str:
     return shown.replace("$", r"\$")
 
 
+def labels(names: Sequence[object], most: int = 36) -> list[str]:
+    """Names that would be shortened alike keep the part in which they differ.
+
+    >>> labels(["How was the FOOD at the inn?", "How was the WINE at the inn?"], 12)
+    ['…FOOD…e inn?', '…WINE…e inn?']
+    """
+    twins: dict[str, list[str]] = {}
+    for name in names:
+        twins.setdefault(label(name, most), []).append(str(name))
+    starts = {
+        key: len(os.path.commonprefix(own))  # noqa: RUF071 (these are no paths)
+        for key, own in twins.items()
+        if len(set(own)) > 1
+    }
+    return [
+        label(f"…{str(name)[starts[key] :]}", most) if (key := label(name, most)) in starts else key
+        for name in names
+    ]
+
+
 def name_lines(axes: Axes, names: Sequence[object], most: int = 36) -> None:
     """A line for each name, the first on top."""
-    axes.set_yticks(range(len(names)), [label(name, most) for name in names])
+    axes.set_yticks(range(len(names)), labels(names, most))
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 

@@ -19,7 +19,7 @@ from nullproof.plot._canvas import (
     PALE,
     Picture,
     canvas,
-    label,
+    labels,
     name_lines,
     styled,
 )
@@ -117,7 +117,8 @@ def patterns(table: Any) -> Picture:
     )
     name_lines(cells, range(len(groups)))
     more = (f" and {len(own) - 1:,} more" * (len(own) > 1) for own in groups)
-    cells.set_yticklabels([label(names[g[0]], 28) + m for g, m in zip(groups, more, strict=True)])
+    firsts = labels([names[own[0]] for own in groups], 28)
+    cells.set_yticklabels([first + rest for first, rest in zip(firsts, more, strict=True)])
     cells.set_xticks([])
     cells.spines[:].set_visible(False)
     cut = f" {len(lines) - len(groups):,} more lines are not shown." * (len(lines) > len(groups))

@@ -13,7 +13,7 @@ from nullproof._table import containers
 from nullproof._table.cells import holes_of
 from nullproof.diagnose._survey import Survey, Variable
 from nullproof.infer import Estimate, Imputations
-from nullproof.plot._canvas import BLUE, GREY, MOST_PANELS, ORANGE, Picture, label, panels, styled
+from nullproof.plot._canvas import BLUE, GREY, MOST_PANELS, ORANGE, Picture, labels, panels, styled
 
 _MOST_LEVELS = 8
 _MOST_POINTS = 400
@@ -39,10 +39,9 @@ def imputed(table: Any, filled: Any = None, *, truth: Any = None) -> Picture:
         pairs, count = _of_tables(table, filled, truth)
     if not pairs:
         raise InputError("No cell was filled, so there is nothing to draw.")
-    figure, grid = panels(len(pairs), count, "filled columns")
+    figure, grid = panels([own.name for own, _, _ in pairs], count, "filled columns")
     names = "Observed" if truth is None else "True", "Imputed"
     for axes, (variable, reference, fills) in zip(grid, pairs, strict=True):
-        axes.set_title(label(variable.name, 40))
         if variable.levels or len(variable.support) <= _MOST_LEVELS:
             _shares(axes, variable, reference, fills, names)
         else:
@@ -103,7 +102,7 @@ def _shares(
     ):
         shares = [np.sum(values == code) / max(len(values), 1) for code in codes]
         axes.barh(lines + offset, shares, 0.4, color=color, label=name)
-    axes.set_yticks(lines, [label(variable.value(code), 14) for code in codes])
+    axes.set_yticks(lines, labels([variable.value(code) for code in codes], 14))
     axes.invert_yaxis()
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

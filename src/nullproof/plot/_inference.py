@@ -30,16 +30,15 @@ def traces(result: Estimate | Imputations) -> Picture:
     if draws.traces.shape[1] < 2:
         raise InputError("There are no chains to draw: only chained equations have rounds.")
     shown = list(reversed(range(len(rhat))))[:MOST_PANELS]
-    figure, grid = panels(len(shown), len(rhat), "imputed columns")
+    figure, grid = panels(list(rhat.index[shown]), len(rhat), "imputed columns")
     rounds = np.arange(draws.traces.shape[1])[:: 1 + draws.traces.shape[1] // _MOST_ROUNDS]
     for axes, at in zip(grid, shown, strict=True):
         color = ORANGE if draws.unsettled[at] else BLUE
         means = draws.traces[:_MOST_CHAINS, rounds, at, 0].T
         axes.plot(rounds + 1, means, color=color, alpha=0.45, linewidth=0.8)
-        ratio = "" if np.isnan(rhat.iloc[at]) else f", R-hat {rhat.iloc[at]:.2f}"
+        ratio = "" if np.isnan(rhat.iloc[at]) else f" (R-hat {rhat.iloc[at]:.2f})"
         is_share = draws.table.variables[draws.table.drawn[at]].has_classes
-        axes.set_title(label(rhat.index[at], 26) + ratio)
-        axes.set(xlabel="Round", ylabel="Share of commonest" if is_share else "Mean")
+        axes.set(xlabel=f"Round{ratio}", ylabel="Share of commonest" if is_share else "Mean")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
 
@@ -51,7 +50,7 @@ def tipping(study: Sensitivity) -> Picture:
     points = study.tipping_points[["below", "above"]]
     terms = [term for term in points.index if term != "Intercept"] or list(points.index)
     shown = sorted(terms, key=lambda term: points.loc[term].isna().all())[:MOST_PANELS]
-    figure, grid = panels(len(shown), len(terms), "terms")
+    figure, grid = panels(shown, len(terms), "terms")
     for axes, term in zip(grid, shown, strict=True):
         curve = study.table[study.table["term"] == term]
         amounts = curve["amount"]
@@ -62,6 +61,5 @@ def tipping(study: Sensitivity) -> Picture:
         axes.axhline(0, color=GREY, linewidth=0.8)
         for point in points.loc[term].dropna():
             axes.axvline(point, color=ORANGE, linestyle="--")
-        axes.set_title(label(term, 40))
         axes.set_xlabel(f"{_AMOUNTS[study.kind]} {label(study.column, 22)}")
     return figure

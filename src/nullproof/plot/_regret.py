@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 
 import numpy as np
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from nullproof._certify.certificate import PRECISION, Certificate
 from nullproof._core.arrays import Floats
@@ -51,8 +51,11 @@ def regret(result: CheckResult | Certificate) -> Picture:
             markersize=16,
             markeredgewidth=2,
             solid_capstyle="butt",
+            markevery=[0, 1] if np.isfinite(upper) else [0],
             clip_on=False,
         )
+        if np.isinf(upper):
+            axes.plot(right, line, ">", color=color, markersize=14, clip_on=False)
     top = f"to {_percent(upper, ROUND_CEILING)}" if np.isfinite(upper) else "or more"
     texts = [f"{_percent(low, ROUND_FLOOR)} {top}" for low in (lower, unavoidable)]
     name_lines(axes, ["This model", "The best choice of model"])
@@ -78,7 +81,10 @@ def cleaning(result: CheckResult) -> Picture:
     axes = figure.add_subplot(yscale="log", xlabel="Rows looked up", ylabel=_MEASURE)
     axes.axhspan(floor, tolerance, color=GREEN, alpha=0.1, linewidth=0)
     axes.axhline(tolerance, color=GREEN, label="Tolerance")
-    for values, color, name in ((upper, BLUE, "Upper bound"), (unavoidable, ORANGE, "Unavoidable")):
+    for values, color, name in (
+        (upper, BLUE, "Upper bound" + " (infinite where not drawn)" * bool(np.isinf(upper[0]))),
+        (unavoidable, ORANGE, "Unavoidable"),
+    ):
         axes.plot(
             counts, values.clip(floor), "o-", color=color, label=name, markersize=4, clip_on=False
         )
@@ -101,5 +107,6 @@ def _percent(share: float, rounding: str = ROUND_HALF_EVEN) -> str:
 
 
 def _in_percent(axis: Axis) -> None:
+    axis.set_major_locator(LogLocator(numticks=6))
     axis.set_major_formatter(FuncFormatter(lambda share, _: _percent(share)))
     axis.set_minor_formatter(NullFormatter())

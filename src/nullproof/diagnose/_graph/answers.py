@@ -47,8 +47,8 @@ class Recovery(_Answer):
         Why there is no formula or no estimate, or what weakens the estimate.
     table, means
         The share of each combination of values, and the mean of each number: the `estimate`, its
-        bootstrap `std_error`, and what the `complete_rows` give. A number with many values is cut
-        at its observed quartiles. None without a table.
+        bootstrap `std_error`, and what the `complete_rows` give: those that have the query's
+        variables. A number with many values is cut at its observed quartiles.
     """
 
     query: str

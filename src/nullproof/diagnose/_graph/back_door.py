@@ -13,6 +13,7 @@ from nullproof._core.arrays import Floats, Mask
 from nullproof._core.errors import InputError
 from nullproof.diagnose._graph.distribution import compared
 from nullproof.diagnose._graph.identify import Factor, Formula, identify
+from nullproof.diagnose._graph.obstacles import obstacle
 from nullproof.diagnose._graph.plug_in import (
     Law,
     complete_rows,
@@ -24,7 +25,8 @@ from nullproof.diagnose._graph.records import Records
 from nullproof.diagnose._graph.structure import Nodes, Structure
 
 _MOST_CANDIDATES = 500
-_MOST_SETS = 20
+_MOST_SETS = 8
+_UNITS = {"number": "unit", "date": "day", "time": "hour", "duration": "second"}
 _MOST_LEVELS = 50
 
 
@@ -56,6 +58,8 @@ def back_door_sets(graph: Structure, treatment: int, outcome: int) -> Iterator[N
 
 def adjustment(graph: Structure, treatment: int, outcome: int) -> Adjustment | None:
     for own in islice(back_door_sets(graph, treatment, outcome), _MOST_SETS):
+        if obstacle(graph, own, frozenset()):
+            continue
         population = identify(graph, own, frozenset())
         if population and (response := identify(graph, frozenset([outcome]), own | {treatment})):
             return Adjustment(treatment, outcome, sorted(own), response, population)
@@ -68,6 +72,7 @@ class Contrasts:
     def __init__(self, records: Records, plan: Adjustment) -> None:
         self._records, self._plan = records, plan
         self._inputs = [plan.treatment, *plan.covariates]
+        self._rows = int(records.having([*self._inputs, plan.outcome]).sum())
         treatment, outcome = records.variables[plan.treatment], records.variables[plan.outcome]
         self._doses, self._unit = treatment.support, 1.0
         if not treatment.is_discrete:
@@ -83,7 +88,7 @@ class Contrasts:
         if self._events is not None:
             measures = [f"share with {outcome.name} = {outcome.text(at)}" for at in self._events]
         first, *others = map(treatment.text, self._doses)
-        each = "" if treatment.is_discrete else "each unit of "
+        each = "" if treatment.is_discrete else f"each {_UNITS[treatment.kind]} of "
         changes = [f"{each}{treatment.name} from {first} to {other}" for other in others]
         self._index = pd.MultiIndex.from_product([changes, measures], names=["change", "outcome"])
 
@@ -112,9 +117,8 @@ class Contrasts:
         plan = self._plan
         y = response.at([plan.outcome])
         Y = y if self._events is None else (y == self._events).astype(float)
-        model = self._records.regression_on(
-            self._inputs, response.at(self._inputs), response.weights
-        )
+        rows = response.weights * self._rows
+        model = self._records.regression_on(self._inputs, response.at(self._inputs), rows)
         weakest = max(response, population, key=lambda law: law.unsupported[0])
         others, means = population.at(plan.covariates), []
         for dose in self._doses:
@@ -126,9 +130,9 @@ class Contrasts:
 
     def _overlaps(self, response: Law, at: Floats) -> Mask:
         """Whether rows like these were seen to get this treatment."""
-        W = response.at(self._inputs)
+        W, rows = response.at(self._inputs), response.weights * self._rows
         if self._records.variables[self._plan.treatment].is_discrete:
-            W = W[W[:, 0] == at[0, 0]]
+            W, rows = W[W[:, 0] == at[0, 0]], rows[W[:, 0] == at[0, 0]]
         if not len(W):
             return np.zeros(len(at), dtype=bool)
-        return self._records.regression_on(self._inputs, W).covers(at)
+        return self._records.regression_on(self._inputs, W, rows).covers(at)

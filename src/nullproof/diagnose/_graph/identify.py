@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from nullproof.diagnose._graph.structure import Nodes, Structure
 
-_MOST_SMALL_SETS = 300
+_SMALL_SET_WORK = 20_000
 #: Factors to try in one search for an order.
-_MOST_TRIALS = 500
+_MOST_TRIALS = 200
 
 
 class Factor(NamedTuple):
@@ -37,9 +37,11 @@ class Formula:
 def identify(graph: Structure, targets: Nodes, given: Nodes) -> Formula | None:
     query = targets | given
     relevant = _closure(graph, query)
-    spare = sorted(relevant - query, key=lambda node: (node in graph.indicator, node))
+    # A variable that hides itself cannot be summed over.
+    helpers = (n for n in relevant - query if not graph.dag.has_edge(n, graph.indicator.get(n)))
+    spare = sorted(helpers, key=lambda node: (node in graph.indicator, node))
     small = (frozenset(own) for size in range(3) for own in combinations(spare, size))
-    for extra in islice(small, _MOST_SMALL_SETS):
+    for extra in islice(small, max(_SMALL_SET_WORK // (len(query) + 2) ** 3, 1)):
         if formula := _formula(graph, query | extra, given):
             return formula
     whole = graph.variables - graph.incomplete

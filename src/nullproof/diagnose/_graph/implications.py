@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-import networkx as nx
-
 from nullproof.diagnose._graph.structure import Nodes, Structure
 
 
@@ -46,9 +44,12 @@ def _separator(graph: Structure, first: int, second: int, allowed: Nodes) -> Nod
     if not graph.open_walk([first], {second}, included):
         return included
     while True:
-        found = nx.find_minimal_d_separator(
-            graph.dag, {first}, {second}, included=set(included), restricted=set(allowed)
-        )
-        if found is None or graph.indicators(found) <= found:
-            return None if found is None else frozenset(found)
+        # If any set separates the pair, their ancestors do (Tian, Paz and Pearl, 1998).
+        found = (graph.ancestors([first, second, *included]) & allowed) | included
+        for end, other in ((first, second), (second, first)):
+            if other in (reached := graph.reached([end], found)):
+                return None
+            found = (reached & found) | included
+        if graph.indicators(found) <= found:
+            return found
         included |= graph.indicators(found)

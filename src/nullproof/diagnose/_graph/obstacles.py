@@ -10,34 +10,43 @@ from nullproof.diagnose._graph.structure import Nodes, Structure, Walk
 def obstacle(graph: Structure, targets: Nodes, given: Nodes) -> Walk | None:
     """A walk from a variable of the query to its own indicator, which is to blame."""
     for node in graph.holed(targets) + graph.holed(given):
-        walk = _collider_walk(graph, node, targets | given)
-        if walk and targets.intersection(walk):
+        end = graph.indicator[node]
+        if walk := _collider_walk(graph, node, targets, given):
             return walk
-        if walk and _causes(graph, node, graph.indicator[node]):
-            for target in sorted(targets):
-                if _causes(graph, target, walk[-1]) and _are_adjacent(graph, node, target):
-                    return walk
+        if _causes(graph, node, end) and any(
+            _causes(graph, target, end) and _are_adjacent(graph, node, target) for target in targets
+        ):
+            return _collider_walk(graph, node, frozenset([node]), frozenset())
     return None
 
 
-def _collider_walk(graph: Structure, node: int, colliders: Nodes) -> Walk | None:
-    """It passes only hidden nodes, and `colliders` at which both its arrows point."""
-    end = graph.indicator[node]
-    steps = nx.DiGraph()
-    steps.add_nodes_from([(node, "up"), (end, "down")])
-    # A state is a node and the way it was entered: down an edge, or up one.
+def _collider_walk(graph: Structure, node: int, targets: Nodes, given: Nodes) -> Walk | None:
+    """It holds a target, and passes only hidden nodes and colliders that are in the query."""
+    moves = []
+    # A node is entered down an edge, or up one.
     for cause, effect in graph.dag.edges:
         for way in ("up", "down"):
             if cause in graph.hidden or (cause, way) == (node, "up"):
-                steps.add_edge((cause, way), (effect, "down"))
+                moves.append((cause, way, effect, "down"))
         if cause in graph.hidden and (effect in graph.hidden or effect == node):
-            steps.add_edge((effect, "up"), (cause, "up"))
-        if cause in graph.hidden and effect in colliders - {node}:
-            steps.add_edge((effect, "down"), (cause, "up"))
+            moves.append((effect, "up", cause, "up"))
+        if cause in graph.hidden and effect in (targets | given) - {node}:
+            moves.append((effect, "down", cause, "up"))
+    start, end = (node, "up", node in targets), (graph.indicator[node], "down", True)
+    steps = nx.DiGraph(
+        [
+            ((a, way, has_target), (b, next_way, has_target or b in targets))
+            for a, way, b, next_way in moves
+            for has_target in (False, True)
+        ]
+    )
     try:
-        return [at for at, _ in nx.shortest_path(steps, (node, "up"), (end, "down"))]
-    except nx.NetworkXNoPath:
+        walk = [state[0] for state in nx.shortest_path(steps, start, end)]
+    except (nx.NetworkXNoPath, nx.NodeNotFound):
         return None
+    # The proof needs each collider once.
+    recorded = [at for at in walk if at not in graph.hidden]
+    return walk if len(set(recorded)) == len(recorded) else None
 
 
 def _sources(graph: Structure, node: int) -> set[int]:

@@ -13,7 +13,9 @@ from nullproof.diagnose._graph.records import Records
 from nullproof.diagnose._graph.regression import Cells, cell_codes
 
 _FEWEST_POINTS = 20_000
-_MOST_CLASSES = 12
+_MOST_CLASSES = 60
+#: A value in this share of the rows is a spike.
+_TIED = 0.05
 #: A chance of being observed that is below this share of the average is as good as none.
 _NO_CHANCE = 0.02
 _PRIMES = 43, 2, 3, 7, 13, 19, 23, 29, 31, 41
@@ -123,19 +125,25 @@ def _extended(records: Records, law: Law, factor: Factor, step: int) -> Law:
         values, masses = _likely_classes(model.shares, classes, codes, at)
         cells = np.repeat(cell_of_point, len(values) // len(at))
     else:
-        # The fitted mean, plus a residual of the rows with a like mean.
         fitted, shifts = np.split(model.means(y[:, None], np.vstack([W, at]))[:, 0], [len(y)])
-        bins = np.linspace(0, 1, int(len(y) ** (1 / 3) / 2) + 2)[1:-1]
+        is_tied = np.bincount(codes).max() > max(_TIED * len(y), 4)
+        bins = np.linspace(0, 1, int(len(y) ** (0.5 if is_tied else 1 / 3) / 2) + 2)[1:-1]
         edges = np.unique(np.quantile(fitted, bins, method="lower"))
         edges = edges[edges < fitted.max()]
         cells, cell_of_point = np.searchsorted(edges, fitted), np.searchsorted(edges, shifts)
-        values, masses = y - fitted, np.ones(len(y))
-        values -= (np.bincount(cells, values) / np.bincount(cells))[cells]
+        masses = np.ones(len(y))
+        if is_tied:
+            # The values of the rows with a like mean. Shifting them would smear a spike.
+            values, shifts = y, 0 * shifts
+        else:
+            # The fitted mean, plus the residuals of those rows.
+            values = y - fitted - (np.bincount(cells, y - fitted) / np.bincount(cells))[cells]
     most = max(_FEWEST_POINTS, 2 * len(records))
     parents, drawn, weights = _join(
         cell_of_point, law.weights, _Urns(cells, values, masses), most, step
     )
-    points = np.column_stack([law.points[parents], shifts[parents] + drawn])
+    drawn = shifts[parents] + drawn
+    points = np.column_stack([law.points[parents], drawn if np.any(y % 1) else np.rint(drawn)])
     return Law((*law.nodes, factor.node), points, weights, law.unsupported)
 
 

@@ -51,7 +51,7 @@ class Records:
 def _variable(graph: Structure, node: int, survey: Survey) -> Variable:
     name = graph.name(node)
     try:
-        variable = survey.variable(find_column(name, survey.names))
+        column = find_column(name, [*survey.names, *survey.ignored])
     except InputError as error:
         if not str(error).startswith("There is no column"):
             raise
@@ -59,7 +59,9 @@ def _variable(graph: Structure, node: int, survey: Survey) -> Variable:
             f"The graph does not fit the table. {error} If it was never recorded, add the line "
             f"'hidden: {graph.text(node)}' to the graph."
         ) from None
-    if not variable.seen.any():
+    if column in survey.ignored:
+        raise InputError(f"Column {column!r} is in the graph, so it cannot be ignored.")
+    if not (variable := survey.variable(column)).seen.any():
         raise InputError(f"Column {name!r} is empty. Add the line 'hidden: {graph.text(node)}'.")
     if node not in graph.indicator and not variable.seen.all():
         indicator = written(Term(name, True))

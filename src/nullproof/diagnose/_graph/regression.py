@@ -11,7 +11,8 @@ from nullproof._stats.coded import one_hot
 from nullproof._stats.newton import class_shares, maximise, multinomial
 
 _ROWS_A_CELL = 5
-_MOST_LEVELS = 30
+_MOST_LEVELS = 200
+_MOST_JOINT_CLASSES = 6
 _MOST_PRODUCTS = 150
 
 
@@ -27,10 +28,11 @@ def cell_codes(W: Floats) -> Indices:
 def regression(
     W: Floats, is_discrete: Sequence[bool], weights: Floats | None = None
 ) -> "Regression":
-    weights = np.ones(len(W)) if weights is None else weights / weights.mean()
+    """A weight is the number of rows that a point stands for."""
+    weights = np.ones(len(W)) if weights is None else weights
     if all(is_discrete):
         cells = Cells(W, weights)
-        if cells.count <= max(len(W) / _ROWS_A_CELL, 4) or len(is_discrete) == 1:
+        if cells.count <= max(weights.sum() / _ROWS_A_CELL, 4) or len(is_discrete) == 1:
             return cells
     return Curves(W, is_discrete, weights)
 
@@ -52,7 +54,7 @@ class Cells:
         """Outside the fitted cells, the mean of all."""
         sums = np.column_stack([np.bincount(self.codes, y * self._weights) for y in Y.T])
         means = sums / np.bincount(self.codes, self._weights)[:, None]
-        return np.vstack([means, self._weights @ Y / len(Y)])[self.cells_of(at)]
+        return np.vstack([means, self._weights @ Y / self._weights.sum()])[self.cells_of(at)]
 
     def shares(self, classes: Indices, count: int, at: Floats) -> Floats:
         return self.means(one_hot(classes.astype(float), count), at)
@@ -62,19 +64,20 @@ class Curves:
     """Broken lines with more knots for more rows, and products of pairs, both shrunk a little."""
 
     def __init__(self, W: Floats, is_discrete: Sequence[bool], weights: Floats) -> None:
-        self._weights = weights
-        self._levels = {at: _levels(W[:, at]) for at, own in enumerate(is_discrete) if own}
+        self._weights, rows = weights, weights.sum()
+        most = int(np.clip(rows / 20, 30, _MOST_LEVELS))
+        self._levels = {at: _levels(W[:, at])[:most] for at, own in enumerate(is_discrete) if own}
         self._low, self._high = W.min(axis=0), W.max(axis=0)
         self._unit = np.where(self._high > self._low, self._high - self._low, 1.0)
         scaled = (W - self._low) / self._unit
         self._center, self._spread = scaled.mean(axis=0), scaled.std(axis=0) + 1e-12
-        knots = int(len(W) ** 0.3 / 2) if len(W) >= 30 * W.shape[1] else 0
+        knots = int(rows**0.3 / 2) if rows >= 30 * W.shape[1] else 0
         self._knots = np.quantile(self._scores(W), np.linspace(0, 1, knots + 2)[1:-1], axis=0)
         widths = [len(own.T) for own in self._main(W[:1])]
         products = sum(a * b for a, b in combinations(widths, 2))
-        self._has_products = products <= min(len(W) / 20, _MOST_PRODUCTS)
-        self._design = self._expand(W)
-        self._penalty = np.where(np.arange(self._design.shape[1]) <= sum(widths), 1e-3, 1.0)
+        self._has_products = products <= min(rows / 20, _MOST_PRODUCTS)
+        self.design = self._expand(W)
+        self._penalty = np.where(np.arange(self.design.shape[1]) <= sum(widths), 1e-3, 1.0)
 
     def covers(self, at: Floats) -> Mask:
         inside = np.abs((at - self._low) / self._unit - 0.5) <= 0.7
@@ -83,16 +86,20 @@ class Curves:
         return np.asarray(inside.all(axis=1))
 
     def means(self, Y: Floats, at: Floats) -> Floats:
-        weighted, center = self._design.T * self._weights, Y.mean(axis=0)
-        gram = weighted @ self._design + np.diag(self._penalty)
+        weighted, center = self.design.T * self._weights, Y.mean(axis=0)
+        gram = weighted @ self.design + np.diag(self._penalty)
         return self._expand(at) @ np.linalg.solve(gram, weighted @ (Y - center)) + center
 
     def shares(self, classes: Indices, count: int, at: Floats) -> Floats:
         """Only for rows of equal weight."""
         if count == 1:
             return np.ones((len(at), 1))
+        if count > _MOST_JOINT_CLASSES:
+            # Each against the rest: the joint fit's time grows with the square of the classes.
+            each = [self.shares((classes == k).astype(np.intp), 2, at)[:, 1] for k in range(count)]
+            return np.transpose(each / np.sum(each, axis=0))
         penalty = np.tile(self._penalty.clip(0.01), count - 1)
-        fitted, _ = maximise(multinomial(self._design, classes, count), 0 * penalty, penalty, 1e-6)
+        fitted, _ = maximise(multinomial(self.design, classes, count), 0 * penalty, penalty, 1e-6)
         return class_shares(self._expand(at) @ fitted.reshape(count - 1, -1).T)
 
     def _scores(self, W: Floats) -> Floats:
@@ -101,7 +108,7 @@ class Curves:
     def _main(self, W: Floats) -> list[Floats]:
         scores = self._scores(W)
         return [
-            (W[:, [at]] == self._levels[at][1:_MOST_LEVELS]).astype(float)
+            (W[:, [at]] == self._levels[at][1:]).astype(float)
             if at in self._levels
             else scores[:, [at]]
             for at in range(W.shape[1])

@@ -11,7 +11,7 @@ from nullproof._table.frames import find_column
 from nullproof.diagnose._graph.syntax import Statements, Term, written
 
 MOST_VARIABLES = 100
-MOST_EDGES = 2_000
+MOST_EDGES = 1_000
 
 Nodes = frozenset[int]
 Walk = list[int]
@@ -41,6 +41,7 @@ class Structure:
             text = " -> ".join(map(self.text, [*cycle, cycle[0]]))
             raise InputError(f"The graph has a cycle: {text}. Remove one of its edges.")
         self._parents = [sorted(self.dag.pred[at]) for at in self.dag]
+        self._ancestors = [nx.ancestors(self.dag, at) for at in self.dag]
         self._children = [sorted(self.dag.succ[at]) for at in self.dag]
 
     def node(self, name: object) -> int:
@@ -72,7 +73,7 @@ class Structure:
 
     def ancestors(self, nodes: Iterable[int]) -> Nodes:
         """With the nodes themselves."""
-        return frozenset(a for at in nodes for a in (at, *nx.ancestors(self.dag, at)))
+        return frozenset(nodes := list(nodes)).union(*(self._ancestors[at] for at in nodes))
 
     def reached(self, sources: Iterable[int], given: Collection[int]) -> Nodes:
         """Each node that depends on the sources, given the other `given` nodes."""

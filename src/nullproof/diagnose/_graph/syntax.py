@@ -12,11 +12,14 @@ MOST_CHARACTERS = 200_000
 
 _QUOTED = r"`(?:[^`]|``)+`|\"[^\"]+\"|“[^”]+”|'[^']+'"
 _TOKENS = re.compile(
-    rf"(?P<name>(?<![\w)])(?:{_QUOTED}))|(?P<comment>#.*)|(?P<mark><-{{1,2}}>|-{{1,2}}>|<-{{1,2}}|[→←↔,;|])|."
+    rf"(?P<name>(?<![\w)])(?:{_QUOTED}))|(?P<comment>^\s*#.*|(?<!\S)#(?!\d).*)|(?P<mark><-{{1,2}}>|-{{1,2}}>|<-{{1,2}}|[→←↔,;|])|."
 )
 _ARROWS = {"→": "->", "←": "<-", "↔": "<->", "-->": "->", "<--": "<-", "<-->": "<->"}
 _WRAPPED = re.compile(r"(missing|hidden)\s*\((.*)\)", re.IGNORECASE)
 _DECLARATION = re.compile(r"\s*hidden\s*:", re.IGNORECASE)
+_NEAR_MISS = re.compile(
+    r"(?:r|(?:is[_.]?)?(?:missing|miss|na))[ _.\[(]+(.+?)[\])]?|(.+)[ _.]missing"
+)
 _EXAMPLE = "Write edges such as gender -> missing(age), with awkward names between backticks."
 
 
@@ -36,6 +39,11 @@ class Statements:
     #: Pairs with a hidden cause in common.
     confounded: list[tuple[Term, Term]] = field(default_factory=list)
     _spellings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def bare(self) -> set[str]:
+        """The names that were written without quotes."""
+        return set(self._spellings.values())
 
     def read(self, line: str, number: int) -> None:
         for first, *rest in _split(_pieces(line), ";"):
@@ -71,6 +79,12 @@ class Statements:
             (found[1].lower(), found[2]) if (found := _WRAPPED.fullmatch(text)) else ("", text)
         )
         name = _name(inner := inner.strip())
+        if name == inner and re.match(r"[-*•] |\d+[.)] |[^\W\d]+: ", name):
+            raise InputError(
+                f"Cannot read {name[:80]!r}. Remove any list mark, write 'hidden: u' for a "
+                f"variable "
+                "that is not recorded, or put the name between backticks."
+            )
         if name == inner:
             # Only quotes tell Age from age.
             name = self._spellings.setdefault("".join(name.casefold().split()), name)
@@ -94,9 +108,23 @@ def parse_graph(text: str) -> Statements:
             statements.read(line, number)
         except InputError as error:
             raise InputError(f"Line {number}: {error}") from None
+    _refuse_near_misses(statements)
     if not statements.terms:
         raise InputError(f"The graph is empty. {_EXAMPLE}")
     return statements
+
+
+def _refuse_near_misses(statements: Statements) -> None:
+    """Taken for a variable, R_age would silently make the graph another one."""
+    names = {term.name.casefold(): term.name for term in statements.terms}
+    for term, line in statements.terms.items():
+        found = _NEAR_MISS.fullmatch(term.name.casefold())
+        if found and (name := names.get(found[1] or found[2])) and term.name in statements.bare:
+            raise InputError(
+                f"Line {line}: {term.name!r} looks like {written(Term(name, True))}. Write that "
+                f"or, "
+                "if it is a column, put it between backticks."
+            )
 
 
 def parse_query(text: str) -> tuple[list[str], list[str]]:
