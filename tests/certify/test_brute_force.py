@@ -118,7 +118,7 @@ def test_the_relaxation_and_the_support_cover_every_corner(seed):
     # So many directions that only the longest generators are summed exactly.
     directions = np.tile(rng.standard_normal((50, 2)), (1000, 1))
     exact = np.abs(directions @ generators[:, 1:].T).sum(axis=1)
-    assert np.all(exact <= support(zonotope, directions) * (1 + 1e-12))
+    assert np.all(exact <= support(zonotope, len(directions))(directions) * (1 + 1e-12))
 
 
 @pytest.mark.parametrize("kind", ["logistic", "hinge"])

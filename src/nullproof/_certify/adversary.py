@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from nullproof._certify.budget import Budget
 from nullproof._certify.certificate import Certificate, verdict_of
-from nullproof._certify.problem import Model, Problem
+from nullproof._certify.problem import Game, Model
 from nullproof._certify.rows import rounding
 from nullproof._core.arrays import Floats
 
@@ -33,7 +33,7 @@ class Witness(Generic[Model]):
 class Adversary(Generic[Model]):
     """Collects witnesses. Its searches are heuristic; what it reports is evaluated exactly."""
 
-    def __init__(self, problem: Problem[Model], budget: Budget, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Game[Model], budget: Budget, rng: np.random.Generator) -> None:
         self.problem, self.budget, self.rng = problem, budget, rng
         self.witnesses: list[Witness[Model]] = []
         #: Proved: every model has this regret on one of `forcing`, by a mixture with these weights.
@@ -69,10 +69,6 @@ class Adversary(Generic[Model]):
         """Climb from the repairs that suit these rivals."""
         repair = self.problem.costliest(model)
         self._climb_from(model, (self.problem.respond(model, rival, repair) for rival in rivals))
-
-    def random_edge(self) -> Floats:
-        searched = self.problem.searched
-        return searched.extreme(self.rng.standard_normal(searched.low.shape))
 
     def minimax(self, start: Model, enough: float) -> Model:
         """About the model with the least regret on the witnesses. Raises `unavoidable`."""
@@ -115,7 +111,7 @@ class Adversary(Generic[Model]):
         used, weights = [witnesses[k] for k in heaviest], weights[heaviest]
         weights = weights / weights.sum()
         fit = self.problem.fit([witness.repair for witness in used], weights, start)
-        stacked = (len(used) - 1) * len(self.problem.holes) / len(self.problem.table.X)
+        stacked = (len(used) - 1) * self.problem.doubtful_rows / self.problem.rows
         self.budget.spend("Looking for the safest model", 1 + stacked)
         least = float(weights @ [witness.least_loss for witness in used])
         forced = fit.floor() - least * (1 + rounding(len(used)))
@@ -137,8 +133,8 @@ class Adversary(Generic[Model]):
             unavoidable_regret=float(self.unavoidable),
             baseline_loss=problem.baseline,
             threshold=threshold,
-            bounds=problem.table.cell_bounds(),
-            witnesses=tuple(problem.table.witness(problem.outward(w.repair)) for w in weights),
+            bounds=problem.cell_bounds(),
+            witnesses=problem.witnesses([witness.repair for witness in weights]),
             witness_weights=np.array(list(weights.values())),
             model_source=source,
         )
@@ -177,7 +173,7 @@ class Adversary(Generic[Model]):
             del self.witnesses[regrets.argmin()]
 
     def _likely_starts(self, model: Model) -> Iterator[Floats]:
-        problem, side = self.problem, self.problem.side[:, None]
+        problem = self.problem
         if self.witnesses:
             known = self.worst(model)[1]
             yield problem.respond(model, known.rival, known.repair)
@@ -187,14 +183,13 @@ class Adversary(Generic[Model]):
         direction = np.where(
             direction == 0, 1e-300 * np.arange(1, direction.shape[-1] + 1), direction
         )
-        yield problem.searched.extreme(side * direction)
-        yield problem.searched.extreme(-side * direction)
+        yield problem.leaning(direction, by_target=True)
+        yield problem.leaning(-direction, by_target=True)
         yield from self._random_starts(model)
 
     def _random_starts(self, model: Model) -> Iterator[Floats]:
-        searched, side = self.problem.searched, self.problem.side[:, None]
         while True:
-            direction = self.rng.standard_normal((1, searched.low.shape[1]))
-            yield searched.extreme(side * direction)
-            yield searched.extreme(direction)
-            yield self.random_edge()
+            direction = self.rng.standard_normal((1, self.problem.width))
+            yield self.problem.leaning(direction, by_target=True)
+            yield self.problem.leaning(direction, by_target=False)
+            yield self.problem.random_edge(self.rng)

@@ -14,7 +14,7 @@ from nullproof._certify.certificate import Certificate, weakest
 from nullproof._certify.doubt import column_doubt
 from nullproof._certify.plan import Plan
 from nullproof._certify.problem import Model
-from nullproof._certify.search import Search, Settings
+from nullproof._certify.search import Outcome, Search, Settings
 from nullproof._certify.task import Task
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
@@ -71,7 +71,8 @@ class CertainEstimator(Estimator):
         names = getattr(self, "feature_names_in_", None)
         self._rules = column_rules(X, self.bounds, self.one_hot_groups, names)
         table = bound_table(X, self._rules, low, high)
-        for values in (X, table.holes.low, table.holes.high):
+        extremes = np.array([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)])
+        for values in (extremes, table.holes.low, table.holes.high):
             if np.any((np.abs(values) > LARGEST) & np.isfinite(values)):
                 raise InputError(
                     f"X or its bounds hold a value beyond ±{LARGEST:g}. Rescale that column, "
@@ -109,16 +110,21 @@ class CertainEstimator(Estimator):
         """Find a model for each target, and describe the weakest result."""
         models, doubts = [], {}
         with repeatable():
-            for problem in task.problems():
-                outcome = Search(problem, task.settings).run()
+            for y in task.targets:
+                outcome, doubts_of_columns = self._solve(task, y)
                 models.append(outcome.model)
-                doubts[outcome.certificate] = column_doubt(problem, outcome.model, outcome.worst)
+                doubts[outcome.certificate] = doubts_of_columns
         self._keep_certificates(list(doubts))
         self.doubt_ = doubts[self.certificate_]
         self._plan = Plan(task, list(doubts))
         weakest_at = list(doubts).index(self.certificate_)
         self._weakest = task.targets[weakest_at], models[weakest_at]
         return models
+
+    def _solve(self, task: Task[Any], y: Floats) -> tuple[Outcome[Any], Floats]:
+        """With each column's doubt."""
+        outcome = Search(problem := task.build(task.table, y), task.settings).run()
+        return outcome, column_doubt(problem, outcome.model, outcome.worst)
 
     def _regrets(self, tables: Iterable[Floats]) -> Floats:
         """The regret of `certificate_`'s model on the repair nearest to each filled table."""

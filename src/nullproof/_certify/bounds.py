@@ -10,6 +10,9 @@ from nullproof._certify.certificate import CellBounds
 from nullproof._certify.holes import Holes
 from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.errors import InputError
+from nullproof._core.parts import slices
+
+_BLOCK_CELLS = 1_000_000
 
 Names = Sequence[str] | None
 
@@ -43,10 +46,11 @@ class BoundedTable:
     holes: Holes
     _all_holes: Holes
 
-    def settled_rows(self) -> Floats:
-        rows = self.X[self.settled]
-        pinned = self.settled[self.incomplete]
-        rows[np.isnan(rows).any(axis=1)] = self._all_holes.low[pinned]
+    def settled_rows(self, at: slice = slice(None)) -> Floats:
+        rows = np.compress(self.settled[at], self.X[at], axis=0)
+        own = slice(*np.searchsorted(self.incomplete, at.indices(len(self.X))[:2]))
+        if (pinned := self.settled[self.incomplete[own]]).any():
+            rows[np.isnan(rows).any(axis=1)] = self._all_holes.low[own][pinned]
         return rows
 
     def mean_filled(self) -> Floats:
@@ -82,7 +86,10 @@ class BoundedTable:
 
 
 def column_rules(X: Floats, bounds: Any, one_hot_groups: Any, names: Names) -> ColumnRules:
-    observed = np.count_nonzero(~np.isnan(X), axis=0)
+    # In blocks, since nansum copies its argument.
+    blocks = [X[at] for at in slices(len(X), 1 + _BLOCK_CELLS // X.shape[1])]
+    observed = len(X) - sum(np.isnan(block).sum(axis=0) for block in blocks)
+    sums = sum(np.nansum(block, axis=0) for block in blocks)
     low, high = _column_bounds(X, bounds, names)
     groups = _groups(one_hot_groups, X.shape[1], names)
     # A column with no observed value has no mean: take the middle of its bounds, or else 0.
@@ -90,7 +97,7 @@ def column_rules(X: Floats, bounds: Any, one_hot_groups: Any, names: Names) -> C
     middle = np.where(finite, low, 0.0) / 2 + np.where(finite, high, 0.0) / 2
     for group in groups:
         middle[group] = 1 / len(group)
-    mean = np.where(observed > 0, np.nansum(X, axis=0) / np.maximum(observed, 1), middle)
+    mean = np.where(observed > 0, sums / np.maximum(observed, 1), middle)
     return ColumnRules(low, high, mean, groups, names)
 
 

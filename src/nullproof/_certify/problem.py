@@ -10,13 +10,14 @@ import numpy as np
 
 from nullproof._certify.bounds import BoundedTable
 from nullproof._certify.budget import Budget
+from nullproof._certify.certificate import CellBounds
 from nullproof._certify.holes import Holes
 from nullproof._core.arrays import Floats, Indices
 
 Model = TypeVar("Model")
 
 #: The adversary keeps an unbounded cell within this many observed ranges of the mean.
-_UNBOUNDED_REACH = 100.0
+UNBOUNDED_REACH = 100.0
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,20 @@ class Prover(Protocol[Model]):
         """Rivals that the bound could not rule out: good starts for the adversary."""
 
 
-class Problem(ABC, Generic[Model]):
-    """One objective over all repairs of one table. Repairs cover the doubtful rows only."""
+class Game(ABC, Generic[Model]):
+    """What the search needs of one objective over all repairs. It never looks into a repair."""
 
-    table: BoundedTable
-    #: The repairs, in the problem's own coordinates.
-    holes: Holes
-    #: The doubtful rows with plausible values in their holes.
+    #: The repair with plausible values in its holes.
     plausible: Floats
-    #: For each doubtful row, +1 if its target is high and −1 if it is low.
-    side: Floats
     baseline: float
     #: About how many multiplications a fit takes.
     fit_cost: float
+    rows: int
+    doubtful_rows: int
+    #: The length of a `direction`.
+    width: int
+    #: Attacks on a model before its proof is tried.
+    first_attacks = 3
 
     @abstractmethod
     def proposals(self) -> Iterator[tuple[str, Model]]:
@@ -67,10 +69,6 @@ class Problem(ABC, Generic[Model]):
     @abstractmethod
     def brackets(self, model: Model, repairs: Sequence[Floats]) -> Floats:
         """A row for each repair: the model's objective there, from below and from above."""
-
-    @abstractmethod
-    def row_losses(self, model: Model, rows: Floats, index: Indices) -> Floats:
-        """The loss of `rows` standing in for the doubtful rows at `index`."""
 
     @abstractmethod
     def respond(self, model: Model, rival: Model, repair: Floats) -> Floats:
@@ -96,6 +94,62 @@ class Problem(ABC, Generic[Model]):
         """A source of tighter upper bounds, if there is one."""
         return None
 
+    @abstractmethod
+    def leaning(self, direction: Floats, *, by_target: bool) -> Floats:
+        """The repair furthest along a direction; `by_target` reverses it where that is low."""
+
+    @abstractmethod
+    def random_edge(self, rng: np.random.Generator) -> Floats: ...
+
+    @abstractmethod
+    def cell_bounds(self) -> CellBounds: ...
+
+    @abstractmethod
+    def witnesses(self, repairs: list[Floats]) -> Sequence[Floats]:
+        """The repairs as the certificate gives them."""
+
+    def representable(self, repair: Floats) -> Floats:
+        """The repair as it will be after its trip to the table's coordinates."""
+        return repair
+
+
+class Problem(Game[Model]):
+    """A table in memory. A repair holds the values of its doubtful rows."""
+
+    table: BoundedTable
+    #: The repairs, in the problem's own coordinates.
+    holes: Holes
+    #: For each doubtful row, +1 if its target is high and −1 if it is low.
+    side: Floats
+
+    @abstractmethod
+    def row_losses(self, model: Model, rows: Floats, index: Indices) -> Floats:
+        """The loss of `rows` standing in for the doubtful rows at `index`."""
+
+    @cached_property
+    def rows(self) -> int:  # type: ignore[override]
+        return len(self.table.X)
+
+    @cached_property
+    def doubtful_rows(self) -> int:  # type: ignore[override]
+        return len(self.holes)
+
+    @cached_property
+    def width(self) -> int:  # type: ignore[override]
+        return self.holes.low.shape[1]
+
+    def leaning(self, direction: Floats, *, by_target: bool) -> Floats:
+        return self.searched.extreme(self.side[:, None] * direction if by_target else direction)
+
+    def random_edge(self, rng: np.random.Generator) -> Floats:
+        return self.searched.extreme(rng.standard_normal(self.holes.low.shape))
+
+    def cell_bounds(self) -> CellBounds:
+        return self.table.cell_bounds()
+
+    def witnesses(self, repairs: list[Floats]) -> Sequence[Floats]:
+        return tuple(self.table.witness(self.outward(repair)) for repair in repairs)
+
     def inward(self, repair: Floats) -> Floats:
         """A repair in the problem's coordinates."""
         return repair
@@ -105,7 +159,6 @@ class Problem(ABC, Generic[Model]):
         return repair
 
     def representable(self, repair: Floats) -> Floats:
-        """The repair as it will be after its trip to the table's coordinates."""
         return self.inward(self.outward(repair))
 
     @cached_property
@@ -116,5 +169,5 @@ class Problem(ABC, Generic[Model]):
         X = self.table.X
         spread = np.ones(self.plausible.shape[1])
         spread[: X.shape[1]] = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
-        reach = _UNBOUNDED_REACH * np.where(spread > 0, spread, 1.0)
+        reach = UNBOUNDED_REACH * np.where(spread > 0, spread, 1.0)
         return self.holes.made_finite(self.plausible, reach)

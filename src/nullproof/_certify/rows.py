@@ -1,14 +1,16 @@
 """Fully known rows of a linear problem."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nullproof._core.arrays import Floats
+from nullproof._core.parts import slices
 
 EPSILON = float(np.finfo(np.float64).eps)
+_BLOCK_CELLS = 200_000
 
 
 def rounding(terms: int) -> float:
@@ -65,7 +67,17 @@ class Rows:
 
     def gram(self, curvature: Floats) -> Floats:
         """Σ weight · curvature · a aᵀ over the rows."""
-        active = np.flatnonzero(curvature)
-        scaled = self.A[active]
-        scaled *= np.sqrt(self.weight[active] * curvature[active])[:, None]
-        return scaled.T @ scaled
+        active, gram = np.flatnonzero(curvature), np.zeros((self.A.shape[1],) * 2)
+        for at in slices(len(active), self._block_rows):
+            scaled = self.A.take(rows := active[at], axis=0)
+            scaled *= np.sqrt(self.weight[rows] * curvature[rows])[:, None]
+            gram += scaled.T @ scaled
+        return gram
+
+    def blocks(self) -> Iterator[slice]:
+        """Runs of rows whose copies are small."""
+        return slices(len(self), self._block_rows)
+
+    @property
+    def _block_rows(self) -> int:
+        return max(_BLOCK_CELLS // max(self.A.shape[1], 1), 4 * self.A.shape[1])

@@ -8,10 +8,11 @@ import numpy as np
 from nullproof._certify.adversary import Adversary, Witness
 from nullproof._certify.budget import Budget, default_steps
 from nullproof._certify.certificate import PRECISION, Certificate
-from nullproof._certify.problem import Model, Problem, Prover
+from nullproof._certify.problem import Game, Model, Prover
 
 Method = Literal["auto", "sampled", "worst_case"]
 
+_ATTACKS = 3
 _MINIMAX_ROUNDS = 40
 #: Rounds to play before turning to the proof for a model that no witness refutes.
 _HOPEFUL_ROUNDS = 6
@@ -61,7 +62,7 @@ class _Contender(Generic[Model]):
 
 
 class Search(Generic[Model]):
-    def __init__(self, problem: Problem[Model], settings: Settings) -> None:
+    def __init__(self, problem: Game[Model], settings: Settings) -> None:
         self.problem, self.settings = problem, settings
         self.precision = PRECISION * problem.baseline
         self.threshold = settings.threshold(problem.baseline)
@@ -71,11 +72,11 @@ class Search(Generic[Model]):
 
     def run(self) -> Outcome[Model]:
         """The model with the best proof, or the plausible one if none is certified."""
-        if self.settings.method != "auto" and len(self.problem.holes):
+        if self.settings.method != "auto" and self.problem.doubtful_rows:
             return self._run_paper_method()
         for source, model in self.problem.proposals():
             plausible = self._enter(source, model)
-            if plausible.upper <= self.precision or not len(self.problem.holes):
+            if plausible.upper <= self.precision or not self.problem.doubtful_rows:
                 return self._outcome(plausible)
         self._examine(plausible)
         self._close_in(plausible, choosing=True)
@@ -100,7 +101,9 @@ class Search(Generic[Model]):
         # Algorithm 4 has its own budget: the samples are its definition.
         count = self.settings.n_samples
         sampler = Adversary(self.problem, Budget(count + 200), self.adversary.rng)
-        samples = [sampler.witness(sampler.random_edge(), start) for _ in range(count)]
+        samples = [
+            sampler.witness(self.problem.random_edge(sampler.rng), start) for _ in range(count)
+        ]
         sampler.witnesses = samples
         model = min(
             [start := sampler.minimax(start, np.inf) for _ in range(_HOPEFUL_ROUNDS)],
@@ -135,10 +138,13 @@ class Search(Generic[Model]):
     def _examine(self, contender: _Contender[Model]) -> None:
         """Attack the model and, if it holds up, try the tighter bound."""
         contender.examined = True
-        self.adversary.attack(contender.model, starts=3)
+        self.adversary.attack(contender.model, starts=self.problem.first_attacks)
         self._update_lower_bounds()
         if contender.lower <= self.threshold:
             self._tighten(contender)
+        if self.problem.first_attacks < _ATTACKS and contender.upper > self.threshold:
+            self.adversary.attack(contender.model, starts=1 + _ATTACKS)
+            self._update_lower_bounds()
 
     def _target(self, contender: _Contender[Model]) -> float:
         """The upper bound at which work on this contender can stop."""

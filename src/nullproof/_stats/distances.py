@@ -50,7 +50,8 @@ class Distances:
         with np.errstate(divide="ignore", invalid="ignore"):
             if self._metric != "chebyshev":
                 total /= shared
-        total[shared == 0] = np.inf
+        if not shared.min(initial=1.0):
+            total[shared == 0] = np.inf
         return np.sqrt(total, out=total) if self._metric == "euclidean" else total
 
     def _total(self, X: Floats, seen: Mask) -> Floats:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
 from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.parameters import check_choice, check_count, check_number
@@ -29,6 +28,8 @@ from nullproof.impute._trees import Trees
 Estimate = Callable[[Floats, Mask, Coded], Floats]
 
 _MOST_MEMBERS = 500
+#: Makes a batch small enough for the processor's cache.
+_IN_CACHE = 16
 #: Rows join in batches of this share of the rows that are already in a cluster.
 _GROWTH = 0.01
 
@@ -114,12 +115,17 @@ class CNIIAImputer(CBGMIImputer):
 
 def entropy_weighted(rows: Floats, holes: Mask, members: Coded, unit: Floats) -> Floats:
     """A member weighs 1 − the entropy of how its difference from the row spreads over columns."""
-    result, scaled = rows.copy(), members.X / unit
-    cap = np.where(members.is_number, np.inf, 1.0)
-    for part in batches(np.arange(len(rows)), members.X.size):
-        gaps = np.minimum(np.abs(rows[part, None] / unit - scaled), cap)
-        shares = gaps / np.maximum(gaps.sum(axis=2, keepdims=True), 1e-300)
-        entropy = entr(shares).sum(axis=2) / np.log(max(len(unit), 2))
+    result, scaled = rows.copy(), np.ascontiguousarray((members.X / unit).T)
+    for part in batches(np.arange(len(rows)), _IN_CACHE * len(members.X)):
+        totals, logs = np.zeros((2, len(part), len(members.X)))
+        for own, theirs, is_number in zip(
+            (rows[part] / unit).T, scaled, members.is_number, strict=True
+        ):
+            gaps = np.abs(own[:, None] - theirs)
+            gaps = np.clip(gaps, 1e-300, np.inf if is_number else 1.0, out=gaps)
+            totals += gaps
+            logs += gaps * np.log(gaps)
+        entropy = (np.log(totals) - logs / totals) * (totals > 1e-290) / np.log(max(len(unit), 2))
         weights = np.maximum(1 - entropy, 1e-12)
         for column, at in by_column(holes[part]):
             values = members.X[:, column]

@@ -20,6 +20,7 @@ _MOST_DONORS = 50_000
 #: Far above the rounding of a distance, and far below any difference that matters.
 _TIE_BREAK = 1e-6
 _UNRELATED = 1e9
+_SPARE = 20
 
 
 class KNNImputer(Imputer):
@@ -147,25 +148,40 @@ class Neighbours:
     def fill(self, X: Floats, wanted: Mask) -> Floats:
         result, rng = X.copy(), noise_for(X, self._seed)
         holed = np.flatnonzero((np.isnan(X) & wanted).any(axis=1))
-        for rows in batches(holed, len(self._ties)):
+        for rows in batches(holed, _SPARE + 4 * self._count):
+            # Most holes find enough donors among the few nearest rows of all.
+            near, gaps = self._nearest(X[rows], _SPARE + 4 * self._count, rng)
+            for column, holes in by_column(np.isnan(X[rows]) & wanted):
+                own = X[rows[holes]], near[holes], gaps[holes]
+                result[rows[holes], column] = self._guess(*own, column, rng)
+        return result
+
+    def _nearest(
+        self, X: Floats, count: int, rng: np.random.Generator, barred: Mask | None = None
+    ) -> tuple[Indices, Floats]:
+        """Each row's nearest donors in order, and their distances."""
+        found = []
+        for rows in batches(np.arange(len(X)), len(self._ties)):
             distances = self._distances(X[rows])
             if self._draws:
                 distances = np.minimum(distances, _UNRELATED)
                 distances += _TIE_BREAK * rng.random(distances.shape) * (1 + distances)
-            distances += self._ties * (not self._draws)
-            # Most holes find enough donors among the few nearest rows of all.
-            near = _smallest(distances, 4 * self._count + 20)
-            for column, holes in by_column(np.isnan(X[rows]) & wanted):
-                result[rows[holes], column] = self._guess(distances, holes, near[holes], column)
-        return result
+            else:
+                distances += self._ties
+            if barred is not None:
+                distances[:, barred] = np.inf
+            near = _smallest(distances, count)
+            found.append((near, np.take_along_axis(distances, near, axis=1)))
+        return np.vstack([near for near, _ in found]), np.vstack([gaps for _, gaps in found])
 
-    def _guess(self, distances: Floats, rows: Indices, near: Indices, column: int) -> Floats:
+    def _guess(
+        self, rows: Floats, near: Indices, gaps: Floats, column: int, rng: np.random.Generator
+    ) -> Floats:
         lacking = self._donors.missing[:, column]
-        near = np.take_along_axis(near, np.argsort(lacking[near], axis=1, kind="stable"), axis=1)
-        near = near[:, : self._count]
+        first = np.argsort(lacking[near], axis=1, kind="stable")[:, : self._count]
+        near, gaps = np.take_along_axis(near, first, 1), np.take_along_axis(gaps, first, 1)
         if len(short := np.flatnonzero(lacking[near].any(axis=1))):
-            near[short] = _smallest(np.where(lacking, np.inf, distances[rows[short]]), self._count)
-        gaps = np.where(lacking[near], np.inf, distances[rows[:, None], near])
+            near[short], gaps[short] = self._nearest(rows[short], self._count, rng, lacking)
         weights = 1 / (gaps + _TIE_BREAK) if self._by_distance else 1.0 * np.isfinite(gaps)
         guesses, found = np.full(len(rows), self._typical[column]), weights.any(axis=1)
         values = self._donors.X[near[found], column]

@@ -13,8 +13,10 @@ from nullproof._certify.holes import Holes
 from nullproof._certify.losses.base import Loss
 from nullproof._certify.rows import rounding
 from nullproof._core.arrays import Floats, Indices
+from nullproof._core.parts import slices
 
 _TAU = np.linspace(-1.0, 1.0, 33)
+_BLOCK_ROWS = 1_000
 
 
 class Rule(NamedTuple):
@@ -53,7 +55,11 @@ class Enclosure:
         middle = (holes.extreme(-w) @ w + holes.extreme(w) @ w) / 2
         self.ends = np.array([middle - half_range, middle + half_range])
         self._split_cells(half_range)
-        self._follow_slopes(half_range)
+        middles, blocks = self.ends.mean(axis=0), slices(max(len(y), 1), _BLOCK_ROWS)
+        shapes = [self._follow_slopes(y[at], middles[at], half_range[at]) for at in blocks]
+        self.lag, self.lag_radius, self.rest, self.rest_radius, self.mid, self.swing = np.hstack(
+            shapes
+        )
 
     def _split_cells(self, half_range: Floats) -> None:
         """Write x = centre + τ · lead + the rest, where τ in [−1, 1] is the scaled score."""
@@ -79,10 +85,10 @@ class Enclosure:
         self.lead_spread = np.zeros_like(self.spread)
         self.lead_spread[:, : len(self.axes)] = np.abs(self.lead[:, self.axes])
 
-    def _follow_slopes(self, half_range: Floats) -> None:
+    def _follow_slopes(self, y: Floats, middle: Floats, half_range: Floats) -> Floats:
         """Write ℓ′ = mid + swing · λ, and bound λ − τ and what τ · ℓ′ has beyond a line in λ."""
-        scores = self.ends.mean(axis=0)[:, None] + half_range[:, None] * _TAU
-        slopes = self.loss.slope(self.y[:, None], scores)
+        scores = middle[:, None] + half_range[:, None] * _TAU
+        slopes = self.loss.slope(y[:, None], scores)
         mid, swing = (slopes[:, -1:] + slopes[:, :1]) / 2, (slopes[:, -1:] - slopes[:, :1]) / 2
         moves = swing > rounding(0) * np.abs(mid)
         unit = np.where(moves, swing, 1.0)
@@ -107,9 +113,8 @@ class Enclosure:
             return (high + low) / 2, (high - low) / 2
 
         one = np.ones_like(mid)
-        self.lag, self.lag_radius = span(one, -one, 0 * one)
-        self.rest, self.rest_radius = span(-mid, mid, swing)
-        self.mid, self.swing = mid[:, 0], swing[:, 0]
+        lag, rest = span(one, -one, 0 * one), span(-mid, mid, swing)
+        return np.array([*lag, *rest, mid[:, 0], swing[:, 0]])
 
     def loads(self, rule: Rule) -> Floats:
         """Each row's multipliers, as eleven arrays.
@@ -135,6 +140,10 @@ class Enclosure:
                 np.abs(dual) + theta * self.swing,
             ]
         )
+
+    def shared(self, loads: Floats) -> Floats:
+        """The length of the generators that the rows share: the `axes`, then the categories."""
+        return loads[9] @ self.lead_spread + loads[10] @ self.spread
 
     def pull(self, loads: Floats) -> Floats:
         """The centre of the gradients."""
@@ -166,7 +175,7 @@ class WhitenedEnclosure:
     def zonotope(self, loads: Floats) -> Zonotope:
         enclosure, count = self.enclosure, len(self.row)
         gap, by_centre, by_lead = np.hstack([loads[3:6], loads[6:9, self.lagging]])
-        length = loads[9] @ enclosure.lead_spread + loads[10] @ enclosure.spread
+        length = enclosure.shared(loads)
         generators = np.zeros((len(self.owner), 1 + self.centres.shape[1]))
         generators[:count, 0] = gap
         generators[:count, 1:] = by_centre[:, None] * self.centres[self.row]

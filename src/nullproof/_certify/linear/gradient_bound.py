@@ -147,12 +147,15 @@ class GradientBound:
 
     def _needed_reach(self, frame: _Frame, zonotope: Zonotope, blur: float) -> Floats:
         """How far each complete row's score can be from the middle at the quadratic's minimum."""
-        A, middle = self.complete.A, frame.below.parabolas.w
-        directions = A @ (np.sqrt(frame.unit) * frame.whiten)
-        offset = np.abs(A @ (self.w - middle) - directions @ zonotope.centre[1:])
+        middle, needed = frame.below.parabolas.w, np.empty(len(self.complete))
+        spread = support(zonotope, len(needed))
+        for at in self.complete.blocks():
+            A = self.complete.A[at]
+            directions = A @ (np.sqrt(frame.unit) * frame.whiten)
+            offset = np.abs(A @ (self.w - middle) - directions @ zonotope.centre[1:])
+            needed[at] = offset + spread(directions) + blur * np.linalg.norm(directions, axis=1)
         noise = self.complete.score_error(self.w) + self.complete.score_error(middle)
-        spread = support(zonotope, directions) + blur * np.linalg.norm(directions, axis=1)
-        return (offset + spread + noise) * (1 + rounding(len(zonotope.owner)))
+        return (needed + noise) * (1 + rounding(len(zonotope.owner)))
 
     def _probe(self, frame: _Frame, zonotope: Zonotope, tuning: Tuning) -> Floats:
         size = len(zonotope.centre)

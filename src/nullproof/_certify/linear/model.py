@@ -1,5 +1,6 @@
 """What the linear estimators share: fitting, and ranges over the optimal models."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -8,13 +9,20 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nullproof._certify.base_estimator import CertainEstimator, repeatable
-from nullproof._certify.bounds import bound_table
+from nullproof._certify.bounds import BoundedTable, ColumnRules, bound_table
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.linear.problem import LinearProblem
+from nullproof._certify.passes.pieces import Pieces
+from nullproof._certify.passes.problem import Outputs, PassProblem
+from nullproof._certify.passes.start import Collinear
 from nullproof._certify.ranges.region import Region
+from nullproof._certify.search import Outcome, Search, Settings
 from nullproof._certify.task import Task
 from nullproof._core.arrays import Floats
 from nullproof._core.parameters import check_number
+from nullproof._core.parts import Parts
+
+_LONG, _WIDEST_FOR_PASSES = 50_000, 200
 
 
 class LinearModel(CertainEstimator):
@@ -41,6 +49,41 @@ class LinearModel(CertainEstimator):
         self._keep_lines([self._objective.coefficients(w) for w in models])
         self._regions: list[Region] = []
         return self
+
+    def _solve(self, task: Task[Floats], y: Floats) -> tuple[Outcome[Floats], Floats]:
+        table, settings = task.table, task.settings
+        is_smooth = self._loss != "hinge" and self.fit_intercept
+        is_long = len(y) >= _LONG and table.X.shape[1] <= _WIDEST_FOR_PASSES
+        if is_smooth and is_long and settings.method == "auto" and not settings.refine:
+            # Passes are quick and lean. Where they settle nothing, the full search can do more.
+            outputs = Outputs(table.cell_bounds(), partial(_gathered, table))
+            with suppress(Collinear):
+                outcome, doubt = self._in_passes(Pieces.of_table(table, y), settings, outputs)
+                if outcome.certificate.verdict != "undecided":
+                    return outcome, doubt
+        return super()._solve(task, y)
+
+    def _in_passes(
+        self, pieces: Pieces, settings: Settings, outputs: Outputs
+    ) -> tuple[Outcome[Floats], Floats]:
+        problem = PassProblem(pieces, self._objective, settings, outputs)
+        outcome = Search(problem, settings).run()
+        return outcome, problem.doubt(outcome.model, outcome.worst)
+
+    def _fit_pieces(self, rules: ColumnRules, targets: list[tuple[Pieces, Outputs]]) -> None:
+        """Fit on a table that is not in memory. Only the model and its certificates are kept."""
+        strength, middle = getattr(self, self._strength), np.array([targets[0][0].mean])
+        self._objective = Objective(
+            self._loss, strength, True, rules.mean[None], middle, rules.groups
+        )
+        with repeatable():
+            found = [self._in_passes(own, self._settings(), outputs) for own, outputs in targets]
+        self._rules, self.n_features_in_ = rules, len(rules.mean)
+        self._keep_certificates([outcome.certificate for outcome, _ in found])
+        self.doubt_ = next(
+            own for outcome, own in found if outcome.certificate is self.certificate_
+        )
+        self._keep_lines([self._objective.coefficients(outcome.model) for outcome, _ in found])
 
     def _keep_lines(self, lines: list[tuple[Floats, float]]) -> None:
         coefs, intercepts = zip(*lines, strict=True)
@@ -90,3 +133,7 @@ class LinearModel(CertainEstimator):
         with repeatable():
             low, high = np.hstack([region.scores(origin) for region in regions])
         return (low, high) if np.ndim(self.intercept_) else (float(low[0]), float(high[0]))
+
+
+def _gathered(table: BoundedTable, repairs: list[Parts[Floats]]) -> tuple[Floats, ...]:
+    return tuple(table.witness(np.vstack([table.holes.low[:0], *blocks])) for blocks in repairs)

@@ -1,17 +1,23 @@
 """A linear model's objective: its coordinates, its complete rows, and fits on them."""
 
+from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
 from scipy.linalg import qr
 
 from nullproof._certify.collinearity import ColumnScales
+from nullproof._certify.holes import Holes
 from nullproof._certify.losses.base import Loss, Solution
 from nullproof._certify.losses.hinge import HingeLoss
 from nullproof._certify.losses.logistic import LogisticLoss
 from nullproof._certify.losses.squared import SquaredLoss
 from nullproof._certify.rows import Rows
 from nullproof._core.arrays import Floats, Indices
+
+#: The tighter bounds factor a square matrix of this many columns at each step.
+WIDEST_FOR_TIGHT_BOUNDS = 1000
+_ROWS_FOR_SCALES = 50_000
 
 
 class Objective:
@@ -37,11 +43,14 @@ class Objective:
         self.shift, self.target_shift = np.zeros(width), 0.0
         if fit_intercept and kind != "hinge":
             self.penalty[-1] = 0.0
-            self.shift = np.array([_middle(column[~np.isnan(column)], 0.0) for column in X.T])
+            self.shift = _middles(X, lambda column: column[~np.isnan(column)], 0.0)
             for group in groups:
                 self.shift[group] = 0.0
             self.target_shift = _middle(y, 0.0) if kind == "squared" else 0.0
-        typical = [_middle(size[size > 0], 1e-100) for size in map(np.abs, X.T)]
+        typical = np.ones(width)
+        # Only the tight bound, which a wide table goes without, needs these for a classifier.
+        if kind == "squared" or width < WIDEST_FOR_TIGHT_BOUNDS:
+            typical = _middles(X, lambda column: np.abs(column[np.abs(column) > 0]), 1e-100)
         self.typical = np.append(typical, [1.0] * fit_intercept)
         self.scales = ColumnScales(self.typical, np.append(self.shift, [0.0] * fit_intercept))
         self.loss: Loss
@@ -50,10 +59,19 @@ class Objective:
         else:
             self.loss = HingeLoss(strength) if kind == "hinge" else LogisticLoss(strength)
 
-    def design(self, X: Floats) -> Floats:
-        A = np.ones((len(X), len(self.penalty)))
+    def design(self, X: Floats, out: Floats | None = None) -> Floats:
+        A = np.empty((len(X), len(self.penalty))) if out is None else out
         np.subtract(X, self.shift, out=A[:, : X.shape[1]])
+        A[:, X.shape[1] :] = 1.0
         return A
+
+    def outward(self, repair: Floats, designed: Holes, given: Holes) -> Floats:
+        """A repair of the `designed` holes, in the coordinates of the `given` ones."""
+        width = len(self.shift)
+        values = (repair[:, :width] + self.shift).clip(given.low, given.high)
+        # Cells at a bound get the bound itself, not a rounded neighbour.
+        values = np.where((repair == designed.low)[:, :width], given.low, values)
+        return np.where((repair == designed.high)[:, :width], given.high, values)
 
     def coefficients(self, w: Floats) -> tuple[Floats, float]:
         """The coefficients and the intercept in the table's coordinates."""
@@ -74,6 +92,8 @@ class Objective:
         width = len(self.shift)
         if len(rows) >= width or not self.penalty.any():
             return self.loss.solve(rows, self.penalty, start)
+        if solution := self.loss.solve_wide(rows, start):
+            return solution
         # A penalised optimum lies in the span of the rows, which is smaller here.
         basis, R = qr(rows.A[:, :width].T, mode="economic")
         narrow = Rows(np.column_stack([R.T, rows.A[:, width:]]), rows.y, rows.weight)
@@ -83,6 +103,15 @@ class Objective:
     def _intercept_shift(self, coef: Floats) -> Fraction:
         products = (Fraction(a) * Fraction(b) for a, b in zip(self.shift, coef, strict=True) if a)
         return sum(products, Fraction(-self.target_shift))
+
+
+def _middles(X: Floats, usable: Callable[[Floats], Floats], default: float) -> Floats:
+    thinned = X[:: 1 + len(X) // _ROWS_FOR_SCALES].T
+    found = (
+        own if len(own := usable(few)) else usable(whole)
+        for few, whole in zip(thinned, X.T, strict=True)
+    )
+    return np.array([_middle(values, default) for values in found])
 
 
 def _middle(values: Floats, default: float) -> float:

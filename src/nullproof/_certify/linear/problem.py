@@ -1,25 +1,28 @@
 """A linear model over all repairs of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nullproof._certify.bounds import BoundedTable
 from nullproof._certify.budget import Budget
 from nullproof._certify.holes import Holes
+from nullproof._certify.linear import corners
 from nullproof._certify.linear.branching import BranchAndBound
-from nullproof._certify.linear.objective import Objective
+from nullproof._certify.linear.objective import WIDEST_FOR_TIGHT_BOUNDS, Objective
 from nullproof._certify.linear.response import best_response
 from nullproof._certify.linear.span import beyond_reach
 from nullproof._certify.linear.worst_case import WorstCase
+from nullproof._certify.losses.hinge import HingeLoss
 from nullproof._certify.problem import Fit, Problem, Prover
 from nullproof._certify.rows import Rows, rounding
 from nullproof._core.arrays import Floats, Indices, Mask
+from nullproof._core.parts import slices
 
-#: The tighter bounds factor a square matrix of this many columns at each step.
-_WIDEST_FOR_TIGHT_BOUNDS = 1000
+_BLOCK_CELLS = 1_000_000
+_COSTLY_FIT = 1e10
 
 
 class LinearProblem(Problem[Floats]):
@@ -28,10 +31,13 @@ class LinearProblem(Problem[Floats]):
         self.loss, self.penalty = objective.loss, objective.penalty
         self.baseline = self.loss.baseline(y)
         self.side = np.where(y[table.doubtful] > y.mean(), 1.0, -1.0)
-        y = y - objective.target_shift
+        y = y - objective.target_shift if objective.target_shift else y
         self.y = y[table.doubtful]
-        settled = Rows.unweighted(objective.design(table.settled_rows()), y[table.settled])
+        self._room, count = _settled_first(table, objective, y), len(y) - len(self.y)
+        settled = Rows(self._room.A[:count], self._room.y[:count], self._room.weight[:count])
         self.complete = self.loss.compress(settled, self.penalty)
+        if self.complete is not settled:
+            self._room = self.complete
         low, high = objective.design(table.holes.low), objective.design(table.holes.high)
         self.holes = Holes(low, high, table.holes.groups)
         self.plausible = objective.design(table.mean_filled())
@@ -41,6 +47,8 @@ class LinearProblem(Problem[Floats]):
         self.fit_cost = (
             passes * rows * width * (min(rows, width) + 30) + 3000 * self.holes.open.sum()
         )
+        if self.fit_cost > _COSTLY_FIT:
+            self.first_attacks = 1
 
     def proposals(self) -> Iterator[tuple[str, Floats]]:
         if len(self.complete):
@@ -50,15 +58,15 @@ class LinearProblem(Problem[Floats]):
         bounded, whole = ~self.holes.unbounded_columns, self.holes.open.sum(axis=0) == 0
         if len(self.complete) and not bounded.all():
             yield "complete_rows", self._fit_on(self.complete, bounded)
-        filled = self._stack([self.plausible], np.ones(1))
+        filled = partial(self._stack, [self.plausible], np.ones(1))
         # Least squares is certain only by ignoring the incomplete columns (Theorem 4.2).
         if not bounded.all() or self.loss.third_derivative == 0:
-            yield "complete_columns", self._fit_on(filled, whole)
+            yield "complete_columns", self._fit_on(filled(), whole)
         start = self._complete_fit.model if len(self.complete) else None
         yield "mean_filled", self._fit(filled, start).model
 
     def fit(self, repairs: Sequence[Floats], weights: Floats, start: Floats | None) -> Fit[Floats]:
-        return self._fit(self._stack(repairs, weights), start)
+        return self._fit(partial(self._stack, repairs, weights), start)
 
     def brackets(self, model: Floats, repairs: Sequence[Floats]) -> Floats:
         shared = (
@@ -86,8 +94,10 @@ class LinearProblem(Problem[Floats]):
         return self.objective.representable(self.worst_case.minimiser(start, budget))
 
     def prover(self, model: Floats) -> Prover[Floats] | None:
-        if len(self.penalty) > _WIDEST_FOR_TIGHT_BOUNDS:
+        if len(self.penalty) > WIDEST_FOR_TIGHT_BOUNDS:
             return None
+        if isinstance(self.loss, HingeLoss) and corners.suits(self.complete):
+            return corners.CornerProver(self.loss, self.complete, self.holes, self.y, model)
         # Rows that the tight bound cannot hold are charged their worst loss, as in the simple one.
         wild = beyond_reach(self.objective, self.complete, self.holes)
         charge = float(self.worst_case.row_losses_above(model)[wild].sum())
@@ -97,25 +107,24 @@ class LinearProblem(Problem[Floats]):
         return BranchAndBound(self.objective, self.complete, holes, y, model, charge)
 
     def outward(self, repair: Floats) -> Floats:
-        shift, holes = self.objective.shift, self.table.holes
-        values = (repair[:, : len(shift)] + shift).clip(holes.low, holes.high)
-        # Cells at a bound get the bound itself, not a rounded neighbour.
-        values = np.where((repair == self.holes.low)[:, : len(shift)], holes.low, values)
-        return np.where((repair == self.holes.high)[:, : len(shift)], holes.high, values)
+        return self.objective.outward(repair, self.holes, self.table.holes)
 
     def inward(self, repair: Floats) -> Floats:
         return self.objective.design(repair)
 
     @cached_property
     def _complete_fit(self) -> Fit[Floats]:
-        return self._fit(self.complete, None)
+        return self._fit(lambda: self.complete, None)
 
     @cached_property
     def _complete_floor(self) -> float:
         return self._complete_fit.floor() if len(self.complete) else 0.0
 
     def _stack(self, repairs: Sequence[Floats], weights: Floats) -> Rows:
-        """The complete rows once, and each doubtful row once for each different repair of it."""
+        """The complete rows once, and each doubtful row once for each different repair of it.
+
+        The next call may overwrite the result.
+        """
         weight = np.repeat(weights[:, None], len(self.y), axis=1)
         for later in range(1, len(repairs)):
             for earlier in range(later):
@@ -126,13 +135,28 @@ class LinearProblem(Problem[Floats]):
             Rows(repair[share > 0], self.y[share > 0], share[share > 0])
             for repair, share in zip(repairs, weight, strict=True)
         ]
-        return Rows.stacked([self.complete, *parts])
+        room, tail = self._room, Rows.stacked(parts)
+        if len(room) != len(self.complete) + len(tail):
+            return Rows.stacked([self.complete, tail])
+        at = slice(len(self.complete), None)
+        room.A[at], room.y[at], room.weight[at] = tail.A, tail.y, tail.weight
+        return Rows(room.A, room.y, room.weight, self.complete.mixed)
 
-    def _fit(self, rows: Rows, start: Floats | None) -> Fit[Floats]:
-        solution = self.objective.solve(rows, start)
+    def _fit(self, rows: Callable[[], Rows], start: Floats | None) -> Fit[Floats]:
+        solution = self.objective.solve(rows(), start)
         model = self.objective.representable(solution.w)
-        return Fit(model, lambda: self.loss.floor(rows, self.penalty, solution))
+        return Fit(model, lambda: self.loss.floor(rows(), self.penalty, solution))
 
     def _fit_on(self, rows: Rows, columns: Mask) -> Floats:
         w = self.objective.solve(replace(rows, A=rows.A * columns)).w
         return self.objective.representable(np.where(columns, w, 0.0))
+
+
+def _settled_first(table: BoundedTable, objective: Objective, y: Floats) -> Rows:
+    """With room after them for one repair, so that a fit need not copy the table."""
+    A, done = np.zeros((len(y), len(objective.penalty))), 0
+    for at in slices(len(y), 1 + _BLOCK_CELLS // A.shape[1]):
+        rows = table.settled_rows(at)
+        objective.design(rows, out=A[done : done + len(rows)])
+        done += len(rows)
+    return Rows.unweighted(A, np.append(y[table.settled], y[table.doubtful]))

@@ -25,12 +25,13 @@ class WorstCase:
     holes: Holes
     y: Floats
 
-    def row_losses_above(self, w: Floats) -> Floats:
+    def row_losses_above(self, w: Floats, score_error: float = 0.0) -> Floats:
         ends = []
         for repair in (self.holes.extreme(-w), self.holes.extreme(w)):
             # An infinite score has no rounding error; its loss is infinite or zero.
             size = np.where(np.isinf(repair), 0.0, np.abs(repair)) @ np.abs(w)
-            ends.append(self.loss.value_above(self.y, repair @ w, rounding(len(w)) * size))
+            error = rounding(len(w)) * size + score_error
+            ends.append(self.loss.value_above(self.y, repair @ w, error))
         return np.maximum(*ends)
 
     def above(self, w: Floats) -> float:
@@ -61,17 +62,16 @@ class WorstCase:
             budget.spend("Minimising the worst-case loss", 0.05)
             return float(value), gradient[free]
 
-        A = np.vstack([self.complete.A, self.repair(start * free)])[:, free]
+        A, complete = self.repair(start * free)[:, free], self.complete.A
+        gram = A.T @ A + (complete.T @ complete)[np.ix_(free, free)]
         # Any typical curvature will do: the steps correct its scale.
         curvature = np.ptp(self.loss.slope(np.ones(2), np.array([-2.0, 2.0]))) / 4
-        system = PositiveSystem(curvature * A.T @ A + np.diag(self.penalty[free]))
-        w[free] = _bfgs(
-            objective, start[free], system, min(_ITERATIONS, max(budget.steps // 2, 30))
-        )
+        system = PositiveSystem(curvature * gram + np.diag(self.penalty[free]))
+        w[free] = bfgs(objective, start[free], system, min(_ITERATIONS, max(budget.steps // 2, 30)))
         return w
 
 
-def _bfgs(
+def bfgs(
     objective: Callable[[Floats], tuple[float, Floats]],
     x: Floats,
     hessian: PositiveSystem,

@@ -46,6 +46,10 @@ class Loss(ABC):
     @abstractmethod
     def slope(self, y: Floats, score: Floats) -> Floats: ...
 
+    def curvature(self, y: Floats, score: Floats) -> Floats:
+        """ℓ″, where there is one."""
+        return np.zeros(len(y))
+
     @abstractmethod
     def gap(self, y: Floats, score: Floats, dual: Floats) -> Floats:
         """ℓ(s) + ℓ*(dual) − dual · s: how far below the loss the dual's line runs."""
@@ -66,6 +70,10 @@ class Loss(ABC):
         self, rows: Rows, penalty: Floats, tilt: Floats, reach: Floats, start: Floats
     ) -> Parabolas:
         """Parabolas around the model that about minimises the objective plus tilt·w."""
+
+    def solve_wide(self, rows: Rows, start: Floats | None) -> Solution | None:
+        """A quicker way with more columns than rows, if the loss has one."""
+        return None
 
     def least_curvature(self, score: Floats, reach: Floats) -> Floats:
         """κ with ℓ(s) − ℓ(s + t) + t · ℓ′(s + t) ≥ κ t² / 2 for every t within the reach."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nullproof._certify.losses.base import Loss, Parabolas, Solution
-from nullproof._certify.losses.interior_point import solve_hinge
+from nullproof._certify.losses.long_hinge import NEAR, solve_long
 from nullproof._certify.losses.newton import newton
+from nullproof._certify.losses.wide_hinge import solve_wide
 from nullproof._certify.rows import Rows
 from nullproof._core.arrays import Floats
 
@@ -38,8 +39,22 @@ class HingeLoss(Loss):
         return 2 * self.C * float(min(np.sum(y > 0), np.sum(y < 0)))
 
     def solve(self, rows: Rows, penalty: Floats, start: Floats | None = None) -> Solution:
-        w, share = solve_hinge(rows, self.C, penalty)
+        w, share = solve_long(
+            rows, self.C, penalty, start, lambda own, w: self.rounded_fit(own, penalty, w)[0]
+        )
         return Solution(w, -self.C * rows.y * share)
+
+    def rounded_fit(
+        self, rows: Rows, penalty: Floats, start: Floats, tilt: Floats | float = 0.0
+    ) -> Solution:
+        """On many rows, Newton's method is quick once the corner is rounded a little."""
+        rounded = _RoundedHinge(self.C, NEAR)
+        w = newton(rounded, rows, penalty, start, tilt, precision=1e-9, iterations=30)
+        return Solution(w, rounded.slope(rows.y, rows.A @ w))
+
+    def solve_wide(self, rows: Rows, start: Floats | None) -> Solution | None:
+        found = solve_wide(rows, self.C, start)
+        return found and Solution(found[0], -self.C * rows.y * found[1])
 
     def parabolas(
         self, rows: Rows, penalty: Floats, tilt: Floats, reach: Floats, start: Floats
@@ -58,7 +73,7 @@ class _RoundedHinge:
     """The hinge with a parabola in place of its corner, `band` wide on each side."""
 
     C: float
-    band: Floats
+    band: Floats | float
 
     def _share(self, y: Floats, score: Floats) -> Floats:
         return np.clip(0.5 + (1 - y * score) / (2 * self.band), 0.0, 1.0)

@@ -8,7 +8,8 @@ from sklearn.tree import ExtraTreeRegressor
 
 from nullproof._core.arrays import Floats
 
-_SHUFFLES = 20
+#: With many rows the leaves are larger, and fewer trees are steady enough.
+_SHUFFLES, _ROWS_IN_ALL = (6, 20), 100_000
 _PARTS = 3
 _MOST_INPUTS_TRIED = 20
 #: A level's mean counts as if it also had this many rows with nothing to correct.
@@ -30,7 +31,8 @@ class Forest:
         self._trees, self.left_out = [], np.zeros_like(Y)
         tried = min(X.shape[1], _MOST_INPUTS_TRIED)
         state = np.random.RandomState(rng.integers(2**31))
-        for _ in range(_SHUFFLES):
+        shuffles = int(np.clip(_ROWS_IN_ALL // len(X), *_SHUFFLES))
+        for _ in range(shuffles):
             parts = rng.permutation(len(X)) % _PARTS
             for out in parts == np.arange(_PARTS)[:, None]:
                 tree = ExtraTreeRegressor(
@@ -39,7 +41,7 @@ class Forest:
                 with config_context(skip_parameter_validation=True):
                     self._trees.append(tree.fit(X[~out], Y[~out], check_input=False).tree_)
                 self.left_out[out] += self._trees[-1].predict(X[out]).reshape(-1, Y.shape[1])
-        self.left_out /= _SHUFFLES
+        self.left_out /= shuffles
 
     def predict(self, X: Floats) -> Floats:
         X, total = _single(X), np.zeros((len(X), self.left_out.shape[1]))

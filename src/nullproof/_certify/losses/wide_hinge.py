@@ -1,0 +1,39 @@
+"""A linear SVM with many rows and still more columns, solved in its dual."""
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from nullproof._certify.rows import Rows
+from nullproof._core.arrays import Floats
+
+_FEWEST_ROWS = 400
+_MOST_PIVOTS = 30
+_SLACK = 1e-9
+
+
+def solve_wide(rows: Rows, C: float, start: Floats | None) -> tuple[Floats, Floats] | None:
+    """As `solve_hinge` with a penalty of 1, by block pivoting. None if that does not settle.
+
+    It guesses which rows lie on the margin and which fall short, solves, and moves the misfits.
+    """
+    if not _FEWEST_ROWS < len(rows) < rows.A.shape[1]:
+        return None
+    products, cost = rows.A @ rows.A.T, C * rows.weight
+    # The ridge lets rows repeat.
+    products[np.diag_indices(len(rows))] *= 1 + 1e-12
+    margins = np.ones(len(rows)) if start is None else rows.y * (rows.A @ start)
+    on, short = margins < 1 + 1e-6, np.zeros(len(rows), dtype=bool)
+    for _ in range(_MOST_PIVOTS):
+        duals = rows.y * cost * short
+        try:
+            factor = cho_factor(products[np.ix_(on, on)].T, overwrite_a=True, check_finite=False)
+        except LinAlgError:
+            return None
+        duals[on] = cho_solve(factor, (rows.y - products @ duals)[on], check_finite=False)
+        shares, margins = rows.y * duals / cost, rows.y * (products @ duals)
+        joining = ~on & np.where(short, margins > 1 + _SLACK, margins < 1 - _SLACK)
+        leaving = on & ~((shares >= 0) & (shares <= 1))
+        if not (joining.any() or leaving.any()):
+            return duals @ rows.A, shares
+        on, short = (on & ~leaving) | joining, (short & ~joining) | (shares > 1)
+    return None

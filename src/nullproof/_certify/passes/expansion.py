@@ -1,0 +1,233 @@
+"""The loss of many rows around one model, as sums that merge. docs/mathematics.md has the bounds.
+
+A step u moves the weights by `frame.matrix @ u`, and a row's score by at most its length times ‖u‖.
+The logistic curvature then changes by a factor of at most e to that amount.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from nullproof._certify.linear.objective import Objective
+from nullproof._certify.rows import EPSILON, Rows, rounding
+from nullproof._core.arrays import Floats
+from nullproof._core.parts import Parts
+
+#: Rows are grouped by length, in this many classes for each doubling.
+_CLASSES = 3
+_MOST_ANCHORS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The columns of `matrix` span every change of weights that can alter the objective."""
+
+    objective: Objective
+    matrix: Floats
+    #: False if the lengths do not matter: the loss is quadratic, or no bound will be drawn.
+    measures: bool
+
+    @cached_property
+    def inverse(self) -> Floats:
+        unit = np.linalg.norm(self.matrix, axis=1)
+        unit[unit == 0] = 1.0
+        return np.linalg.pinv(self.matrix / unit[:, None]) / unit
+
+    def score_error(self, magnitude: Floats, w: Floats) -> float:
+        """With the rounding of a cell or an intercept on its way to the table's coordinates."""
+        shifts = np.abs(self.objective.shift) @ np.abs(w[:-1]) + abs(self.objective.target_shift)
+        return float(rounding(len(w)) * magnitude @ np.abs(w) + 4 * EPSILON * shifts)
+
+    @property
+    def most_curvature(self) -> float:
+        return float(self.objective.loss.curvature(np.ones(1), np.zeros(1))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The loss lies within `error` of `value`; and so on for the gradient and the Hessians."""
+
+    value: float
+    error: float
+    gradient: Floats
+    gradient_error: float
+    #: By a bound on the lengths of the rows that it sums. The length 0 never decays.
+    hessians: dict[float, Floats]
+    hessian_error: float
+    rows: float = 0.0
+    #: Σ|ℓ′|, and each column's largest size.
+    slopes: float = 0.0
+    magnitude: Floats | float = 0.0
+
+    @classmethod
+    def of(cls, frame: Frame, w: Floats, rows: Rows) -> "Expansion":
+        loss, W, count = frame.objective.loss, frame.matrix, len(rows)
+        score, magnitude = rows.A @ w, rows.magnitude
+        value, slope = float(loss.value(rows.y, score).sum()), loss.slope(rows.y, score)
+        curvature, slopes = loss.curvature(rows.y, score), float(np.abs(slope).sum())
+        off = frame.score_error(magnitude, w) + rounding(0) * np.abs(rows.y).max()
+        drift, reach = frame.most_curvature * off * count, _norm(magnitude @ np.abs(W))
+        whitened, blur = W.T @ rows.A.T, rounding(len(w)) * reach
+        hessians = _by_length(whitened, curvature, blur if frame.measures else None)
+        trace, blur = sum(map(np.trace, hessians.values())), blur * np.sqrt(curvature.sum())
+        relative = rounding(count) + (np.expm1(off) if frame.measures else 0.0)
+        return cls(
+            value,
+            rounding(count) * value + off * (slopes + drift),
+            whitened @ slope,
+            reach * (rounding(count + len(w)) * slopes + drift),
+            hessians,
+            relative * trace + blur * (2 * np.sqrt(trace) + blur),
+            count,
+            slopes,
+            magnitude,
+        )
+
+    def __add__(self, other: "Expansion") -> "Expansion":
+        hessians = dict(self.hessians)
+        for length, own in other.hessians.items():
+            hessians[length] = hessians.get(length, 0.0) + own
+        value, gradient = self.value + other.value, self.gradient + other.gradient
+        trace = sum(map(np.trace, hessians.values()))
+        return Expansion(
+            value,
+            self.error + other.error + EPSILON * abs(value),
+            gradient,
+            self.gradient_error + other.gradient_error + EPSILON * _norm(gradient),
+            hessians,
+            self.hessian_error + other.hessian_error + EPSILON * trace,
+            self.rows + other.rows,
+            self.slopes + other.slopes,
+            np.maximum(self.magnitude, other.magnitude),
+        )
+
+    def times(self, weight: float) -> "Expansion":
+        return replace(
+            self,
+            value=weight * self.value,
+            error=weight * (self.error + rounding(0) * abs(self.value)),
+            gradient=weight * self.gradient,
+            gradient_error=weight * (self.gradient_error + rounding(0) * _norm(self.gradient)),
+            hessians={length: weight * own for length, own in self.hessians.items()},
+            hessian_error=weight * (self.hessian_error + rounding(0) * np.trace(self.hessian)),
+        )
+
+    @cached_property
+    def hessian(self) -> Floats:
+        return sum(self.hessians.values(), np.zeros((len(self.gradient),) * 2))
+
+    def remainder(self, step: Floats) -> tuple[float, float]:
+        """The quadratic term of a step, and the most that the later terms add to it."""
+        swings, squares = self._along(step)
+        with np.errstate(all="ignore"):
+            # This bounds (eᵗ − 1 − t − t²/2) / t², and the smaller error for −t too.
+            excess = np.where(
+                squares > 0, squares * swings / 6 * np.exp(swings / 4 + swings**2 / 40), 0
+            )
+        return float(squares.sum() / 2), float(excess.sum())
+
+    def moved(self, frame: Frame, w: Floats, to: Floats) -> "Expansion":
+        """Bounds at another model, without a pass. The Hessians become lower bounds."""
+        step = frame.inverse @ (to - w)
+        size, (swings, squares) = _norm(step), self._along(step)
+        stray = np.abs(to - w - frame.matrix @ step)
+        stray += rounding(len(w)) * (np.abs(frame.matrix) @ np.abs(step))
+        magnitude = np.broadcast_to(self.magnitude, len(w))
+        off = float(magnitude @ stray) + frame.score_error(magnitude, to)
+        quadratic, later = self.remainder(step)
+        growth = np.exp(swings.max(initial=0.0))
+        noise = (self.hessian_error + rounding(len(w)) * np.trace(self.hessian)) * growth
+        drift = frame.most_curvature * off * self.rows
+        # No slope moves by more than the largest curvature times its score's move.
+        slopes = self.slopes + np.sqrt(
+            frame.most_curvature
+            * self.rows
+            * (2 * quadratic * growth**2 + noise * growth * size**2)
+        )
+        bend = np.sqrt(np.trace(self.hessian) * squares @ (swings * np.exp(swings) / 2) ** 2)
+        linear_error = size * (self.gradient_error + rounding(len(w)) * _norm(self.gradient))
+        return Expansion(
+            self.value + float(self.gradient @ step) + quadratic,
+            self.error + later + linear_error + noise * size**2 + off * (slopes + drift),
+            self.gradient + self.hessian @ step,
+            self.gradient_error
+            + bend
+            + 2 * noise * size
+            + drift * _norm(magnitude @ np.abs(frame.matrix)),
+            {
+                length: own * np.exp(-length * size - off * frame.measures)
+                for length, own in self.hessians.items()
+            },
+            self.hessian_error,
+        )
+
+    def _along(self, step: Floats) -> tuple[Floats, Floats]:
+        squares = np.array([step @ own @ step for own in self.hessians.values()])
+        return np.array(list(self.hessians)) * _norm(step), squares.clip(0)
+
+
+class Expanded:
+    """A set of rows, with its expansions so far. It makes a pass only if none of them is near."""
+
+    def __init__(self, frame: Frame, rows: Parts[Rows], activity: str) -> None:
+        self._frame, self._rows, self._activity = frame, rows, activity
+        self._anchors: list[tuple[Floats, Expansion]] = []
+
+    def at(self, w: Floats) -> Expansion:
+        found = self._rows.map(partial(Expansion.of, self._frame, w)).reduce(
+            Expansion.__add__, self._activity
+        )
+        found = found or Expansion(0.0, 0.0, np.zeros(self._frame.matrix.shape[1]), 0.0, {}, 0.0)
+        self._anchors = [*self._anchors[-_MOST_ANCHORS:], (w, found)]
+        return found
+
+    def near(self, w: Floats, slack: float, share: float = 0.0) -> Expansion:
+        """Apart from rounding, its error is at most `slack` and a `share` of the quadratic term."""
+        options = [
+            (*own.remainder(self._frame.inverse @ (w - anchor))[::-1], at)
+            for at, (anchor, own) in enumerate(self._anchors)
+        ]
+        later, quadratic, at = min(options, default=(np.inf, 0.0, 0))
+        if not later <= slack + share * quadratic or not np.isfinite(later):
+            return self.at(w)
+        anchor, own = self._anchors[at]
+        return own if np.array_equal(anchor, w) else own.moved(self._frame, anchor, w)
+
+
+def of_penalty(frame: Frame, w: Floats) -> Expansion:
+    penalty, W, error = frame.objective.penalty, frame.matrix, rounding(len(w))
+    value, hessian = float(penalty @ w**2 / 2), (W.T * penalty) @ W
+    gradient_error = error * _norm(np.abs(penalty * w) @ np.abs(W))
+    return Expansion(
+        value,
+        error * value,
+        (penalty * w) @ W,
+        gradient_error,
+        {0.0: hessian},
+        error * np.trace(hessian),
+    )
+
+
+def total(terms: Sequence[Expansion]) -> Expansion:
+    return sum(terms[1:], terms[0])
+
+
+def _by_length(whitened: Floats, curvature: Floats, blur: float | None) -> dict[float, Floats]:
+    """`whitened` has a column for each row."""
+    scaled = whitened * np.sqrt(curvature)
+    if blur is None:
+        return {0.0: scaled @ scaled.T}
+    lengths = np.sqrt(np.einsum("ij,ij->j", whitened, whitened)) * (1 + 1e-9) + blur
+    classes = np.ceil(_CLASSES * np.log2(lengths)).clip(-3000, 3000).astype(np.int16)
+    order = np.argsort(classes, kind="stable")
+    starts = np.flatnonzero(np.diff(classes[order], prepend=-3001))
+    groups = zip(
+        classes[order[starts]].tolist(), np.split(scaled.take(order, 1), starts[1:], 1), strict=True
+    )
+    return {2 ** (number / _CLASSES): own @ own.T for number, own in groups}
+
+
+def _norm(vector: Floats) -> float:
+    return float(np.linalg.norm(vector))
