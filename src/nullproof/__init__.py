@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nullproof._core.errors import DataWarning as DataWarning
     from nullproof._core.errors import InputError as InputError
     from nullproof._table.read import read_table as read_table
+    from nullproof._table.streams.scan import scan_table as scan_table
     from nullproof._workflows.check import CheckResult as CheckResult
     from nullproof._workflows.check import check as check
 
@@ -39,6 +40,7 @@ _HOMES = {
     "infer": "",
     "plot": "",
     "read_table": "_table.read",
+    "scan_table": "_table.streams.scan",
 }
 
 __all__ = list(_HOMES)

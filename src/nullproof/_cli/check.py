@@ -8,6 +8,7 @@ from typer import Exit, Option
 from nullproof._cli import options, terminal
 from nullproof._cli.check_files import CheckFiles
 from nullproof._cli.reading import TableFile, reads_table
+from nullproof._cli.streaming import Source
 from nullproof._core.errors import InputError
 from nullproof._core.parameters import check_choice
 from nullproof._workflows.models import METHODS, MODEL_NAMES, Settings
@@ -122,6 +123,8 @@ def check(
         ),
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Seed of the search for witnesses.")] = 0,
+    stream: options.Streaming = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Train a model, and prove whether the holes matter to it.
 
@@ -154,7 +157,8 @@ def check(
             coverage,
             imputations,
         )
-        certified = run_check(file, choices, settings, files, ranges=ranges, as_json=as_json)
+        source = Source(file, stream, scheduler)
+        certified = run_check(source, choices, settings, files, ranges=ranges, as_json=as_json)
     if strict and not certified:
         raise Exit(NOT_CERTIFIED)
 

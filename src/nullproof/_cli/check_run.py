@@ -1,13 +1,20 @@
 """The work of `nullproof check`, apart from its options so that help stays quick."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
 from nullproof._cli import terminal
 from nullproof._cli.check_files import CheckFiles
-from nullproof._cli.reading import TableFile
+from nullproof._cli.reading import TableFile, announced
+from nullproof._cli.streaming import Source
+from nullproof._core.text import Remarked
 from nullproof._report.advice import Written
 from nullproof._report.check import check_text
 from nullproof._report.ranges import ranges_text
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.frames import find_column
+from nullproof._table.streams.stream import Stream
 from nullproof._workflows import summary
 from nullproof._workflows.check import CheckResult
 from nullproof._workflows.findings import Findings, read_findings
@@ -15,12 +22,22 @@ from nullproof._workflows.job import Job
 from nullproof._workflows.models import Settings
 from nullproof._workflows.plan import protect_answers, write_plan
 from nullproof._workflows.saved import save_model
+from nullproof._workflows.streamed_check import refuse_unstreamable, train_streamed
 from nullproof._workflows.training import Training, train
 from nullproof._workflows.worksheet import Worksheet
 
 
+class _Run(NamedTuple):
+    report: summary.Summary
+    reading: Remarked
+    result: CheckResult
+    #: Warnings about the answers.
+    doubts: Sequence[str] = ()
+    written: Written = Written(None, None)
+
+
 def run_check(
-    file: TableFile,
+    source: Source,
     choices: Choices,
     settings: Settings,
     files: CheckFiles,
@@ -29,6 +46,41 @@ def run_check(
     as_json: bool,
 ) -> bool:
     """Returns whether the model is certified."""
+    asked = {"plan": files.plan, "answers": files.answers, "save": files.save, "ranges": ranges}
+    report, reading, result, doubts, written = source.run(
+        partial(_in_memory, source.file, choices, settings, files, ranges),
+        partial(_in_batches, choices, settings),
+        partial(refuse_unstreamable, choices, settings, asked),
+    )
+    if files.report:
+        from nullproof._report.pages.check import check_page
+
+        with terminal.progress_bar():
+            page = check_page(result, report, "command", written=written)
+            page.write(files.report, source.file.path, reading, doubts)
+    terminal.tell("Note", report["notes"])
+    terminal.tell("Warning", report["warnings"])
+    if as_json:
+        report["notes"] = [*reading.notes, *report["notes"]]
+        report["warnings"] = [*reading.warnings, *doubts, *report["warnings"]]
+        terminal.show_json(report | written._asdict() | result._by_cell())
+    else:
+        terminal.show(check_text(report, "command", width=terminal.text_width(), written=written))
+        if ranges:
+            terminal.show(ranges_text(report))
+    terminal.tell_written(files.report)
+    return result.certificate.certified
+
+
+def _in_batches(choices: Choices, settings: Settings, stream: Stream) -> _Run:
+    with terminal.progress_bar():
+        result = CheckResult(streamed := train_streamed(stream, choices, settings))
+    return _Run(result._summary, announced(streamed), result)
+
+
+def _in_memory(
+    file: TableFile, choices: Choices, settings: Settings, files: CheckFiles, ranges: bool
+) -> _Run:
     table = file.read()
     key = None if files.key is None else find_column(files.key, table.columns)
     job = Job.prepare(table, choices, settings)
@@ -42,23 +94,7 @@ def run_check(
         if ranges or files.save:
             report |= summary.ranges(training)
         written = _write(training, files, key)
-        if files.report:
-            from nullproof._report.pages.check import check_page
-
-            page = check_page(CheckResult(training), report, "command", written=written)
-            page.write(files.report, file.path, table, findings.warnings)
-    terminal.tell("Note", report["notes"])
-    terminal.tell("Warning", report["warnings"])
-    if as_json:
-        report["notes"] = [*table.notes, *report["notes"]]
-        report["warnings"] = [*table.warnings, *findings.warnings, *report["warnings"]]
-        terminal.show_json(report | written._asdict() | summary.by_cell(training))
-    else:
-        terminal.show(check_text(report, "command", width=terminal.text_width(), written=written))
-        if ranges:
-            terminal.show(ranges_text(report))
-    terminal.tell_written(files.report)
-    return training.certificate.certified
+    return _Run(report, table, CheckResult(training), findings.warnings, written)
 
 
 def _write(training: Training, files: CheckFiles, key: str | None) -> Written:

@@ -2,12 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from nullproof._cli import options, terminal
-from nullproof._cli.reading import TableFile, reads_table
+from nullproof._cli.reading import TableFile, announced, reads_table
+from nullproof._cli.streaming import Source
 from nullproof._core.errors import InputError
 
 _Texts = list[str] | None
@@ -35,6 +36,8 @@ def diagnose(
     categorical: options.Categorical = None,
     seed: options.Seed = 0,
     report: options.Report = None,
+    stream: options.Streaming = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Describe the holes, test whether they are pure chance, and say what to do next.
@@ -51,7 +54,7 @@ def diagnose(
         from nullproof._report.diagnosis import diagnosis_text
         from nullproof._report.treatment import Origin, next_commands
         from nullproof._table.coding import Roles
-        from nullproof.diagnose._explain import diagnosed
+        from nullproof.diagnose._explain import diagnosed, streamed_diagnosis
         from nullproof.diagnose._survey import Survey
 
         inquiry = None
@@ -62,14 +65,22 @@ def diagnose(
             inquiry = Inquiry(
                 MissingnessGraph.read(graph), recover or [], effect or [], formula or []
             )
-        table = file.read()
-        origin = Origin(
-            file.path,
-            table.read_options | {"ignore": ignore or [], "categorical": categorical or []},
-        )
+        roles = Roles(None, categorical, ignore, interface="command")
+
+        def in_memory() -> tuple[Any, Any]:
+            table = file.read()
+            with terminal.progress_bar():
+                return diagnosed(Survey(table.columns, roles), seed, inquiry), table
+
+        def in_batches(batches: Any) -> tuple[Any, Any]:
+            with terminal.progress_bar():
+                found = streamed_diagnosis(batches, roles, seed, inquiry)
+            return found.summary, announced(found)
+
+        result, table = Source(file, stream, scheduler).run(in_memory, in_batches)
+        chosen = {"ignore": ignore or [], "categorical": categorical or []}
+        origin = Origin(file.path, file.given | chosen)
         with terminal.progress_bar():
-            survey = Survey(table.columns, Roles(None, categorical, ignore, interface="command"))
-            result = diagnosed(survey, seed, inquiry)
             outcome = result.to_dict()
             outcome["next"] = [command for _, command in next_commands(outcome, origin)]
             if report:

@@ -1,16 +1,16 @@
 """`nullproof impute`."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from nullproof._cli import options, terminal
-from nullproof._cli.reading import TableFile, announced, reads_table
+from nullproof._cli.reading import TableFile, reads_table
+from nullproof._cli.streaming import Source
 from nullproof._core.errors import InputError
-from nullproof._core.files import check_output, write_atomically
+from nullproof._core.files import check_output
 from nullproof.impute._catalogue import METHODS, imputer_named
 
 _Columns = list[str] | None
@@ -71,6 +71,8 @@ def impute(
     nmar: options.Nmar = None,
     nmar_cause: options.NmarCauses = None,
     seed: options.Seed = 0,
+    stream: options.Streaming = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Fill the holes with best guesses, and say how wrong they are likely to be.
@@ -80,9 +82,8 @@ def impute(
     with terminal.plain_failures() as warned:
         check_output(output, {"the table": file.path, "the table to fit on": fit_on})
 
-        from nullproof._report.imputation import filled_text
-        from nullproof._table.rewrite import check_format, rewritten
-        from nullproof._workflows.fill import fill
+        from nullproof._cli.impute_one import run_one
+        from nullproof._table.rewrite import check_format
 
         check_format(output)
         bounds = options.parse_bounds(bound or [])
@@ -94,6 +95,8 @@ def impute(
 
             if parameters or by or fit_on or method not in ("auto", "chained", "em"):
                 raise InputError("-m takes --method chained or em, and no --set, --by or --fit-on.")
+            if stream or scheduler:
+                raise InputError("-m needs the table in memory, so it cannot be streamed.")
             roles = Roles(bounds, categorical, ignore, dont_fill, dont_use, interface="command")
             methods = options.parse_pairs("--column-method", column_method)
             request = Request(
@@ -116,23 +119,10 @@ def impute(
             dont_use=dont_use,
             random_state=seed,
         )
-        table = file.read(keep_zeros=True)
-        training = None
-        if fit_on:
-            training = replace(file, path=fit_on).read_quietly(keep_zeros=True)
-            announced(training, f"{fit_on}: ")
-        with terminal.progress_bar():
-            filled = fill(table, imputer, training)
-        result = filled.with_indicators() if indicators else filled.table
-        write_atomically(output, rewritten(table, [result], filled.rows, output))
-        outcome = {
-            "output": str(output),
-            "method": method,
-            "rows": len(result),
-            "filled": sum(column["filled"] for column in filled.columns),
-            "columns": filled.columns,
-        }
-        terminal.show_outcome(outcome, table, warned, None if as_json else filled_text)
+        source = Source(file, stream, scheduler, keep_zeros=True)
+        run_one(
+            source, output, imputer, method, fit_on, warned, indicators=indicators, as_json=as_json
+        )
 
 
 def _configured(method: str, settings: list[str], by: _Columns, fit_on: Path | None) -> Any:

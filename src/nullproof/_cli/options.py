@@ -18,6 +18,19 @@ Output = Annotated[
 Report = Annotated[
     Path | None, Option(metavar="HTML", help="Write a page with the result and its pictures.")
 ]
+Streaming = Annotated[
+    bool | None,
+    Option(
+        "--stream/--no-stream",
+        help="Read the table in batches. If unset, only if it would not fit in memory.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS", help="Stream on this Dask cluster, whose workers must see the files."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed of the random numbers.")]
 Categorical = Annotated[

@@ -5,15 +5,17 @@ import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from nullproof._cli.terminal import tell
+from nullproof._core.text import Remarked
 
 if TYPE_CHECKING:
     from nullproof._table.user_table import UserTable
 
+_Read = TypeVar("_Read", bound=Remarked)
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from check --save.")]
 
 
@@ -49,6 +51,11 @@ class TableFile:
         list[str] | None, Option(metavar="COL", help="Keep this column as text. Repeatable.")
     ] = None
 
+    @property
+    def given(self) -> dict[str, Any]:
+        options = {name: value for name, value in asdict(self).items() if name != "path"}
+        return {name: value for name, value in options.items() if value not in (None, [])}
+
     def read(self, **fallbacks: Any) -> "UserTable":
         """Read the table, and say what was inferred."""
         return announced(self.read_quietly(**fallbacks))
@@ -58,12 +65,10 @@ class TableFile:
         from nullproof._table.read import read_file
         from nullproof._table.user_table import UserTable
 
-        given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
-        del given["path"]
-        return UserTable.of_file(read_file(self.path, **fallbacks | given), given)
+        return UserTable.of_file(read_file(self.path, **fallbacks | self.given), self.given)
 
 
-def announced(table: "UserTable", prefix: str = "") -> "UserTable":
+def announced(table: _Read, prefix: str = "") -> _Read:
     tell("Note", (prefix + note for note in table.notes))
     tell("Warning", (prefix + warning for warning in table.warnings))
     return table

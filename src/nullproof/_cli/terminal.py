@@ -8,16 +8,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import typer
 
 from nullproof._core.errors import InputError
 from nullproof._core.progress import listening
-from nullproof._core.text import printable
-
-if TYPE_CHECKING:
-    from nullproof._table.user_table import UserTable
+from nullproof._core.text import Remarked, printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -40,7 +37,7 @@ def plain_failures() -> Iterator[list[str]]:
         tell("Error", [str(error)])
         raise typer.Exit(BAD_INPUT) from None
     except MemoryError:
-        tell("Error", ["The table does not fit in memory. Use fewer rows or columns."])
+        tell("Error", ["The table does not fit in memory. Use fewer rows or columns, or --stream."])
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
@@ -96,7 +93,7 @@ def show_json(data: object) -> None:
 
 def show_outcome(
     outcome: dict[str, Any],
-    table: "UserTable",
+    table: Remarked,
     warned: list[str],
     as_text: Callable[[dict[str, Any]], str] | None,
 ) -> None:

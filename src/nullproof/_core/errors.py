@@ -7,3 +7,9 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """Something in the data deserves a look, though the work went on."""
+
+
+def missing_extra(job: str, package: str, extra: str) -> InputError:
+    return InputError(
+        f"{job} needs {package}. In a clone of nullproof, run: pip install '.[{extra}]'"
+    )

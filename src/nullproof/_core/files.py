@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from nullproof._core.errors import InputError
@@ -38,20 +39,38 @@ def same_file(first: Path, second: Path) -> bool:
 def write_atomically(path: Path, data: str | bytes) -> None:
     """After a full disk or Ctrl-C, the file is as it was."""
     content = data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data
-    target = _real(path)
-    try:
-        if _is_stream(path):
+    if _is_stream(path):
+        with _refusing(path):
             path.write_bytes(content)
-            return
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".nullproof-") as scratch:
-            draft = Path(scratch, "draft")
-            with draft.open("wb") as stream:
-                stream.write(content)
-                stream.flush()
+        return
+    with drafted(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A path in a scratch directory beside the file. It takes the file's place if all goes well."""
+    target = _real(path)
+    if _is_stream(path):
+        raise InputError(f"Cannot write {path}: a streamed table needs a regular file.")
+    scratch = tempfile.TemporaryDirectory
+    with (
+        _refusing(path),
+        scratch(dir=target.parent, prefix=".nullproof-", ignore_cleanup_errors=True) as folder,
+    ):
+        yield (draft := Path(folder, "draft"))
+        if draft.is_file():
+            with draft.open("r+b") as stream:
                 os.fsync(stream.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         hint = " If a spreadsheet has it open, close it." * isinstance(error, PermissionError)
         raise InputError(f"Cannot write {path}: {error.strerror or error}.{hint}") from None

@@ -105,7 +105,7 @@ class DaskParts(Parts[Piece]):
         from dask.base import persist
 
         report(activity, 0.0)
-        return DaskParts(persist(*self._tasks(list)), list)  # type: ignore[no-untyped-call]
+        return DaskParts(persist(*self._tasks(list)), list)
 
     def _tasks(self, then: Callable[[Iterable[Piece]], Any]) -> list[Any]:
         from dask.delayed import delayed

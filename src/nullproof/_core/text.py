@@ -1,6 +1,16 @@
 """Text from a user's table, made safe to show."""
 
 import math
+from typing import Protocol
+
+
+class Remarked(Protocol):
+    """Anything that was read, with what its reader has to say."""
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
 
 
 def printable(text: str) -> str:

@@ -36,6 +36,8 @@ def without_column(summary: Summary) -> str:
 
 
 def next_steps(summary: Summary, interface: Interface, written: Written) -> str:
+    if summary["streamed"]:
+        return _after_streaming(summary, interface)
     if summary["certified"]:
         steps = [_use(summary, interface, written), _spare_plan(written)]
     else:
@@ -46,6 +48,23 @@ def next_steps(summary: Summary, interface: Interface, written: Written) -> str:
             _keep(summary, interface, written),
         ]
     return sentences(*steps, _details(summary, interface))
+
+
+def _after_streaming(summary: Summary, interface: Interface) -> str:
+    how = (
+        "--json gives"
+        if interface == "command"
+        else "predict() applies the model, and to_dict() gives"
+    )
+    if summary["certified"]:
+        return f"{how} the coefficients."
+    more = "A table in memory gets a fuller search." * (summary["verdict"] == "undecided")
+    return sentences(
+        _mends(summary, interface, "You could"),
+        _more_work(summary, interface),
+        more,
+        f"{how} the coefficients.",
+    )
 
 
 def _use(summary: Summary, interface: Interface, written: Written) -> str:
@@ -93,7 +112,7 @@ def _look_up(summary: Summary, interface: Interface, written: Written) -> str:
     )
 
 
-def _mends(summary: Summary, interface: Interface) -> str:
+def _mends(summary: Summary, interface: Interface, lead: str = "Or") -> str:
     names = by_doubt(summary)
     if not names:
         return ""
@@ -105,7 +124,7 @@ def _mends(summary: Summary, interface: Interface) -> str:
         mends.append(f"narrow the bounds of {worst!r} if you know better ({option})")
     if len(summary["columns"]) > 1:
         mends.append(f"do without {worst!r} ({spell(interface, 'ignore', worst)})")
-    return f"Or {', or '.join(mends)}." if mends else ""
+    return f"{lead} {', or '.join(mends)}." if mends else ""
 
 
 def _more_work(summary: Summary, interface: Interface) -> str:

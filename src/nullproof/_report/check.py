@@ -66,8 +66,8 @@ def _data(summary: Summary) -> str:
 
 
 def _left_out(summary: Summary) -> str:
-    rows, columns = summary["left_out"]["rows"], summary["left_out"]["columns"]
-    parts = [f"{count(len(rows), 'row')} with no target"] if rows else []
+    rows, columns = summary["rows_left_out"], summary["left_out"]["columns"]
+    parts = [f"{count(rows, 'row')} with no target"] if rows else []
     for reason in _REASONS:
         if names := [repr(name) for name in columns if columns[name] == reason]:
             adjective = "identifier-like" if reason == "identifier" else reason

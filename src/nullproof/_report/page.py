@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jinja2
 
 from nullproof._core.files import write_atomically
-from nullproof._core.text import printable
+from nullproof._core.text import Remarked, printable
 from nullproof._report.plain import Block, Grid, Notes, are_figures
-from nullproof._table.user_table import UserTable
 
 if TYPE_CHECKING:
     from nullproof.plot._canvas import Picture
@@ -53,7 +52,7 @@ class Page:
     def fragment(self) -> str:
         return _template().render(page=self, whole=False)
 
-    def write(self, path: Path, source: Path, table: UserTable, warned: Iterable[str]) -> None:
+    def write(self, path: Path, source: Path, table: Remarked, warned: Iterable[str]) -> None:
         """For a command: the page also names the file, and says how it was read."""
         warnings = Notes(("Warning", own) for own in [*table.warnings, *warned][:_MOST_REMARKS])
         reading = Notes(("Note", note) for note in table.notes[:_MOST_REMARKS])

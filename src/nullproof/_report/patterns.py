@@ -102,9 +102,10 @@ def _patterns(outcome: Record) -> str:
         if outcome["monotone"]
         else "They are not monotone (nested, as after dropout)."
     )
+    least = "" if outcome["has_every_pattern"] else "at least "
     return (
-        f"The rows have {count(outcome['distinct_patterns'], 'pattern')}. Most often they lack "
-        f"{'; or '.join(common[:2])}. {shape}"
+        f"The rows have {least}{count(outcome['distinct_patterns'], 'pattern')}. Most often they "
+        f"lack {'; or '.join(common[:2])}. {shape}"
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nullproof._core.arrays import Indices, Mask
 
 _CELLS_AT_ONCE = 4_000_000
+_PATTERN_BYTES = 16_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class HoleCounts:
     #: The distinct patterns as packed bits, and the rows of each.
     patterns: NDArray[np.uint8]
     pattern_rows: Indices
+    #: False once merging has dropped rare patterns. The counts of patterns are then lower bounds.
+    has_every_pattern: bool = True
 
     @classmethod
     def of(cls, missing: Mask) -> "HoleCounts":
@@ -31,6 +34,18 @@ class HoleCounts:
             both = (part.T * rows[start : start + step]) @ part
             pairs[np.ix_(holed, holed)] += both.astype(np.intp)
         return cls(pairs, np.bincount(missing.sum(axis=1), minlength=width + 1), patterns, rows)
+
+    def __add__(self, other: "HoleCounts") -> "HoleCounts":
+        rows = np.append(self.pattern_rows, other.pattern_rows)
+        patterns, rows = _tally(np.vstack([self.patterns, other.patterns]), rows)
+        most = _PATTERN_BYTES // (patterns.shape[1] + 8)
+        has_every = self.has_every_pattern and other.has_every_pattern and len(rows) <= most
+        if len(rows) > most:
+            kept = np.sort(np.argsort(-rows, kind="stable")[: most // 2])
+            patterns, rows = patterns[kept], rows[kept]
+        return HoleCounts(
+            self.pairs + other.pairs, self.by_row + other.by_row, patterns, rows, has_every
+        )
 
     @property
     def rows(self) -> int:

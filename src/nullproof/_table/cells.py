@@ -17,6 +17,8 @@ from nullproof._table.features_values import Kind, from_number, observed
 
 def holes_of(column: pd.Series) -> Mask:
     """The column must be indexed by position."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
+        return np.isnan(column.to_numpy())
     holes = np.ones(len(column), dtype=bool)
     holes[observed(column).index] = False
     return holes

@@ -11,6 +11,7 @@ from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
 from nullproof._table import features_screening as screening
 from nullproof._table.column_codes import Code, LevelCode, NumberCode
+from nullproof._table.column_types import stray_words
 from nullproof._table.encoding_choices import Choices, Interface
 from nullproof._table.features_values import kind_of, observed, to_numbers
 from nullproof._table.frames import Columns, find_column
@@ -105,7 +106,9 @@ class Coding:
         is_declared = name in roles.categorical or isinstance(column.dtype, pd.CategoricalDtype)
         kind = None if is_declared else kind_of(cells)
         if kind is None and not is_declared:
-            screening.refuse_stray_words(column, Choices(None, interface=roles.interface))
+            screening.refuse_stray_words(
+                name, stray_words(column), Choices(None, interface=roles.interface)
+            )
         if kind is None and name in roles.bounds:
             raise InputError(
                 f"Column {name!r} holds categories, and bounds apply only to numbers, dates and "
@@ -118,7 +121,7 @@ class Coding:
         )
         if kind == "number":
             names_rows = not name.isdigit() and screening.is_identifier_number(
-                name, to_numbers(column, kind)
+                name, screening.whole_numbers(name, to_numbers(column, kind))
             )
         else:
             names_rows = kind is None and not is_declared and len(cells) >= _FEWEST_IDENTIFIERS

@@ -9,9 +9,10 @@ import pandas as pd
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import DataWarning
 from nullproof._table.features import refuse_infinite
-from nullproof._table.features_fit import interval, mean_and_spread
+from nullproof._table.features_fit import interval
 from nullproof._table.features_values import Kind, Value, observed, to_levels, to_numbers
 from nullproof._table.frames import listed
+from nullproof._table.tallies import mean_and_spread
 
 #: The grids that a column's values may lie on, coarsest first, in the kind's unit.
 _STEPS: dict[Kind, tuple[float, ...]] = {

@@ -26,6 +26,7 @@ class Converter:
         self.missing = MissingValues(options, list(source.columns))
         self.as_text = options.text_columns(list(source.columns))
         self.shown: set[str] = set()  # the conventions that some column leaves no doubt of
+        self.words: set[str] = set()  # the columns that earlier lines showed to be text
         self.styles = dict.fromkeys(source.columns, Style())
 
     def table(self) -> pd.DataFrame:
@@ -39,7 +40,7 @@ class Converter:
         observed = ~self.missing.among_text(cells, name, usual=name not in self.as_text)
         cells = cells if observed.all() else cells.filter(observed)
         column = TextColumn(self.source, name, cells, np.flatnonzero(observed))
-        if name not in self.as_text:
+        if name not in self.as_text | self.words:
             column.readings = self._number_readings(column) or dates.date_readings(
                 cells, self.options.day_first
             )
@@ -136,6 +137,6 @@ class Converter:
     def _text(self, column: TextColumn) -> pd.Series:
         if column.name in self.as_text:
             review.review_kept_text(column, self.remarks)
-        else:
+        elif column.name not in self.words:
             review.review_text(column, self.missing.own(column.name), self.remarks)
         return column.as_text()

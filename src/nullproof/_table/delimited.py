@@ -25,12 +25,8 @@ _BATCH_ROWS = 500
 
 def split_text(text: str, options: ReadOptions, remarks: Remarks) -> Grid:
     """The rows after `skip_rows`."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    check_limit(text.count("\n"), MAX_CELLS, "cells")
     skipped = options.skip_rows or 0
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    lines = lines[skipped : len(lines) - text.endswith("\n")]
+    lines = _lines(text)[skipped:]
     separator = options.separator
     if len(lines) and (declared := re.fullmatch(r"sep=([^\"])\1*", lines[0].as_py())):
         remarks.note(f"Skipped line {skipped + 1}, which names the separator.")
@@ -44,6 +40,19 @@ def split_text(text: str, options: ReadOptions, remarks: Remarks) -> Grid:
     check_limit(pc.max(pc.list_value_length(rows)).as_py(), MAX_COLUMNS, "columns")
     check_limit(len(rows.values), MAX_CELLS, "cells")
     return Grid.from_rows(rows, numbers, separator)
+
+
+def split_more(text: str, separator: str, first_line: int) -> Grid:
+    """Later lines of a file whose separator is known."""
+    return Grid.from_rows(*_split_lines(_lines(text), separator, first_line), separator)
+
+
+def _lines(text: str) -> pa.Array:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    check_limit(text.count("\n"), MAX_CELLS, "cells")
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    return lines[: len(lines) - text.endswith("\n")]
 
 
 def _infer_separator(lines: pa.Array, decimal: str | None, remarks: Remarks) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -29,12 +30,12 @@ class Encoding:
             yield feature, slice(start, start + feature.width)
             start += feature.width
 
-    def encode(self, columns: Columns) -> Floats:
+    def encode(self, columns: Columns, order: Literal["C", "F"] = "C") -> Floats:
         """The array for these columns, matched by name, with NaN for holes."""
         absent = [feature.name for feature in self.features if feature.name not in columns]
         if absent:
             raise InputError(f"The new rows lack columns that the model uses: {listed(absent)}.")
-        X = np.empty((len(columns[self.features[0].name]), self.width))
+        X = np.empty((len(columns[self.features[0].name]), self.width), order=order)
         for feature, span in self.spans():
             X[:, span] = feature.encode(columns[feature.name])
         return X

@@ -1,6 +1,7 @@
 """From a table to the arrays that a model trains on, accounting for what is left out."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from nullproof._core.errors import InputError
 from nullproof._table.encoding import Encoding
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.features import Category, Quantity
-from nullproof._table.features_fit import Reason, fit_feature, whole_column_numbers
+from nullproof._table.features_fit import Reason, fit_feature
 from nullproof._table.features_screening import may_be_identifier
-from nullproof._table.features_values import are_digit_codes
+from nullproof._table.features_values import are_digit_codes, observed
 from nullproof._table.frames import Columns, columns_of, listed
-from nullproof._table.target import Target, encode_target
+from nullproof._table.profile import Profile, Profiles, with_target
+from nullproof._table.target import Target, choose_target
 
 # The array is dense, and the proofs hold square matrices as wide as it is.
 MAX_ARRAY_COLUMNS = 10_000
@@ -23,35 +25,63 @@ _FEW_WHOLE_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class EncodedTable:
-    """`rows` holds the position in the table of each row of `X`."""
+class Layout:
+    """What each column becomes."""
 
     encoding: Encoding
     target: Target
+    columns_left_out: dict[str, Reason]
+    notes: tuple[str, ...]
+
+    def arrays(
+        self, columns: Columns, order: Literal["C", "F"] = "C"
+    ) -> tuple[Floats, Floats | Indices, Indices]:
+        """X and y of the rows that have a target, and the positions of those rows."""
+        rows = with_target(columns[self.target.name])
+        if len(rows) < len(columns[self.target.name]):
+            columns = {name: column.iloc[rows] for name, column in columns.items()}
+        return (
+            self.encoding.encode(columns, order),
+            self.target.encode(columns[self.target.name]),
+            rows,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedTable(Layout):
+    """`rows` holds the position in the table of each row of `X`."""
+
     X: Floats
     y: Floats | Indices
     rows: Indices
     rows_left_out: Indices
-    columns_left_out: dict[str, Reason]
-    notes: tuple[str, ...]
 
 
 def encode_table(table: object, choices: Choices, classify: bool | None = None) -> EncodedTable:
     columns = columns_of(table)
     choices = choices.resolved(columns)
-    target_column = columns.pop(str(choices.target))
-    target, rows, y = encode_target(target_column, choices, classify)
-    fates = {name: fit_feature(column, rows, choices) for name, column in columns.items()}
+    profiles = Profiles.of(columns, choices)
+    layout = fit_layout(profiles, choices, classify)
+    target = columns[layout.target.name]
+    _require_size(layout.encoding, len(observed(target)), choices)
+    X, y, rows = layout.arrays(columns)
+    unused = np.setdiff1d(np.arange(len(target)), rows)
+    return EncodedTable(**vars(layout), X=X, y=y, rows=rows, rows_left_out=unused)
+
+
+def fit_layout(profiles: Profiles, choices: Choices, classify: bool | None) -> Layout:
+    columns = dict(profiles.columns)
+    of_target = columns.pop(str(choices.target))
+    assert of_target is not None
+    target = choose_target(of_target, profiles.rows, choices, classify)
+    fates = {name: fit_feature(column, choices) for name, column in columns.items()}
     left_out = {name: fate for name, fate in fates.items() if isinstance(fate, str)}
     encoding = Encoding(tuple(fate for fate in fates.values() if not isinstance(fate, str)))
     _require_features(encoding, left_out, choices)
-    _require_size(encoding, len(rows), choices)
-    notes = _identifier_notes(encoding, columns, choices) + _digit_notes(encoding, choices)
-    if classify is None:
-        notes += _target_notes(target, y, choices)
-    X = encoding.encode({name: column.iloc[rows] for name, column in columns.items()})
-    unused = np.setdiff1d(np.arange(len(target_column)), rows)
-    return EncodedTable(encoding, target, X, y, rows, unused, left_out, tuple(notes))
+    notes = _identifier_notes(encoding, profiles, choices) + _digit_notes(encoding, choices)
+    if classify is None and target.classes is None:
+        notes += _target_notes(of_target, choices)
+    return Layout(encoding, target, left_out, tuple(notes))
 
 
 def _require_features(encoding: Encoding, left_out: dict[str, Reason], choices: Choices) -> None:
@@ -73,7 +103,7 @@ def _require_size(encoding: Encoding, rows: int, choices: Choices) -> None:
     if encoding.width <= MAX_ARRAY_COLUMNS and rows * encoding.width <= MAX_ARRAY_CELLS:
         return
     widest = max(encoding.features, key=lambda feature: feature.width)
-    mend = "Use fewer rows or columns."
+    mend = "Use fewer rows or columns, or stream the table (--stream, or nullproof.scan_table)."
     if widest.width > 10:
         mend = (
             f"Column {widest.name!r} alone has {widest.width:,} levels: merge them, or leave it "
@@ -85,13 +115,14 @@ def _require_size(encoding: Encoding, rows: int, choices: Choices) -> None:
     )
 
 
-def _identifier_notes(encoding: Encoding, columns: Columns, choices: Choices) -> list[str]:
+def _identifier_notes(encoding: Encoding, profiles: Profiles, choices: Choices) -> list[str]:
     suspects = [
         feature.name
         for feature in encoding.features
         if isinstance(feature, Quantity)
         and feature.source != "given"
-        and may_be_identifier(feature.name, whole_column_numbers(columns[feature.name]))
+        and (own := profiles.columns[feature.name])
+        and may_be_identifier(feature.name, own.whole)
     ]
     if not suspects:
         return []
@@ -114,12 +145,11 @@ def _digit_notes(encoding: Encoding, choices: Choices) -> list[str]:
     return [f"Digits stored as text were taken as categories, not numbers: {listed(suspects)}."]
 
 
-def _target_notes(target: Target, y: Floats | Indices, choices: Choices) -> list[str]:
-    values = np.unique(y)
-    few = len(values) <= min(_FEW_WHOLE_VALUES, len(y) // 2)
-    if target.classes is not None or not few or (values % 1 != 0).any():
+def _target_notes(target: Profile, choices: Choices) -> list[str]:
+    count = target.distinct.count
+    if count > min(_FEW_WHOLE_VALUES, target.seen // 2) or target.whole.has_fractions:
         return []
     return [
-        f"The target {target.name!r} has only {len(values)} values, all whole, and was taken as "
+        f"The target {target.name!r} has only {count} values, all whole, and was taken as "
         f"a number. If they are classes, use {choices.spell('model', 'logistic')}."
     ]

@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
 from nullproof._table import features_screening as screening
 from nullproof._table.encoding_choices import Choices
@@ -15,84 +14,65 @@ from nullproof._table.features import (
     Category,
     Feature,
     Quantity,
-    refuse_infinite,
 )
-from nullproof._table.features_values import Kind, kind_of, observed, to_levels, to_numbers
+from nullproof._table.features_values import Kind, to_numbers
+from nullproof._table.profile import Profile
+from nullproof._table.tallies import Moments, mean_and_spread
 
 Reason = Literal["ignored", "empty", "constant", "identifier"]
 
 
-def fit_feature(column: pd.Series, rows: Indices, choices: Choices) -> Feature | Reason:
-    """The feature learned from the given rows of a column, or the reason to leave it out."""
-    name = str(column.name)
-    if name in choices.ignore:
+def fit_feature(column: Profile | None, choices: Choices) -> Feature | Reason:
+    """The feature, or the reason to leave the column out."""
+    if column is None:
         return "ignored"
-    used = column.iloc[rows]
-    cells = observed(used)
+    name, kind, moments = column.name, column.kind, column.moments
     if name in choices.bounds:
-        return _bounded(column, rows, choices)
-    if cells.empty:
+        return _bounded(column, choices)
+    if not column.seen:
         return "empty"
-    kind = None if name in choices.categorical else kind_of(cells)
     if kind is None:
-        return _category(column, rows, choices)
-    if _is_identifier(column, kind):
+        return _category(column, choices)
+    if column.whole.count and screening.is_identifier_number(name, column.whole):
         return "identifier"
-    numbers = to_numbers(used, kind)
-    refuse_infinite(numbers, name)
-    low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
-    if low == high and len(cells) == len(used):
+    if moments.low == moments.high and column.seen == column.rows:
         return "constant"
     if choices.unbounded:
-        return _quantity(name, kind, numbers, (-np.inf, np.inf), "unbounded")
-    if low == high:
-        return _category(column, rows, choices)
-    return _quantity(name, kind, numbers, (low, high), "observed")
+        return _quantity(name, kind, moments, (-np.inf, np.inf), "unbounded")
+    if moments.low == moments.high:
+        return _category(column, choices)
+    return _quantity(name, kind, moments, (moments.low, moments.high), "observed")
 
 
-def whole_column_numbers(column: pd.Series) -> Floats:
-    """Every row's number, or none. Leaving out rows would break the run of a row counter."""
-    return to_numbers(column, "number") if kind_of(observed(column)) == "number" else np.empty(0)
-
-
-def _is_identifier(column: pd.Series, kind: Kind) -> bool:
-    numbers = whole_column_numbers(column) if kind == "number" else np.empty(0)
-    return len(numbers) > 0 and screening.is_identifier_number(str(column.name), numbers)
-
-
-def _category(column: pd.Series, rows: Indices, choices: Choices) -> Category | Reason:
-    name = str(column.name)
-    codes, levels = to_levels(column.iloc[rows])
-    if len(levels) == 1:
-        if (codes >= 0).all():
+def _category(column: Profile, choices: Choices) -> Category | Reason:
+    name, distinct = column.name, len(column.counts or ()) or column.distinct.count
+    if distinct == 1:
+        if column.seen == column.rows:
             return "constant"
         # Observed bounds would pin the blanks to the one value, and certify falsely.
-        if levels[0] == OTHER_LEVEL:
+        if column.levels[0] == OTHER_LEVEL:
             raise InputError(f"Column {name!r} holds only {OTHER_LEVEL!r}. Rename that value.")
-        return Category(name, (levels[0], OTHER_LEVEL), "tick_box")
+        return Category(name, (column.levels[0], OTHER_LEVEL), "tick_box")
     if name not in choices.categorical:
-        count = int((codes >= 0).sum())
-        if screening.is_named_as_id(name, len(levels), count):
+        if screening.is_named_as_id(name, distinct, column.seen):
             return "identifier"
-        screening.refuse_stray_words(column, choices)
-        if screening.nearly_all_distinct(len(levels), count):
+        screening.refuse_stray_words(name, column.words, choices)
+        if screening.nearly_all_distinct(distinct, column.seen):
             return "identifier"
-    return Category(name, levels, "observed")
+    return Category(name, column.levels, "observed")
 
 
-def _bounded(column: pd.Series, rows: Indices, choices: Choices) -> Quantity:
-    name, cells = str(column.name), observed(column)
-    kind = kind_of(cells) if len(cells) else "number"
+def _bounded(column: Profile, choices: Choices) -> Quantity:
+    name, kind = column.name, column.kind if column.has_kind else "number"
     if kind is None or name in choices.categorical:
         if name not in choices.categorical:
-            screening.refuse_stray_words(column, choices)
+            screening.refuse_stray_words(name, column.words, choices)
         raise InputError(
             f"Column {name!r} holds categories, and bounds apply only to numbers, dates and "
             "times. Remove its bound: a missing category may take any of the column's levels."
         )
-    numbers = to_numbers(column.iloc[rows], kind)
-    refuse_infinite(numbers, name)
-    return _quantity(name, kind, numbers, interval(name, kind, choices.bounds[name]), "given")
+    bounds = interval(name, kind, choices.bounds[name])
+    return _quantity(name, kind, column.moments, bounds, "given")
 
 
 def interval(name: str, kind: Kind, ends: object) -> tuple[float, float]:
@@ -116,22 +96,11 @@ def _end(name: str, kind: Kind, end: object, open_end: float) -> float:
 
 
 def _quantity(
-    name: str, kind: Kind, numbers: Floats, bounds: tuple[float, float], source: BoundsSource
+    name: str, kind: Kind, moments: Moments, bounds: tuple[float, float], source: BoundsSource
 ) -> Quantity:
-    values = numbers[~np.isnan(numbers)]
-    if len(values) and values.min() < values.max():
-        return Quantity(name, kind, *mean_and_spread(values), *bounds, source)
+    if moments.low < moments.high:
+        return Quantity(name, kind, moments.mean, moments.spread, *bounds, source)
     # With no spread in the observed cells, only the bounds can say what a large step is.
-    known = np.array([*values[:1], *filter(np.isfinite, bounds)] or [0.0])
+    known = np.array([*filter(np.isfinite, (moments.low, *bounds))] or [0.0])
     center, spread = mean_and_spread(known)
-    return Quantity(
-        name, kind, float(values[0]) if len(values) else center, spread, *bounds, source
-    )
-
-
-def mean_and_spread(values: Floats) -> tuple[float, float]:
-    if values.min() == values.max():
-        return float(values[0]), 1.0
-    # Dividing by a power of two is exact, and keeps the squares from overflowing.
-    size = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
-    return float((values / size).mean() * size), float((values / size).std() * size)
+    return Quantity(name, kind, moments.low if moments.count else center, spread, *bounds, source)

@@ -2,14 +2,11 @@
 
 import re
 
-import numpy as np
-import pandas as pd
-
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
-from nullproof._table.column_types import stray_words
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.frames import listed
+from nullproof._table.tallies import WholeNumbers
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 # Names are matched in lower case, without punctuation.
@@ -22,35 +19,33 @@ _NEARLY_ALL = 0.8
 _FEWEST_DISTINCT = 5
 
 
-def is_identifier_number(name: str, numbers: Floats) -> bool:
+def whole_numbers(name: str, numbers: Floats) -> WholeNumbers:
+    """Only some names make it worth counting the distinct values."""
+    is_suggestive = (
+        name.isdigit() or _INDEX_NAME.fullmatch(_bare(name)) or is_named_as_id(name, 9, 9)
+    )
+    return WholeNumbers.of(numbers, bool(is_suggestive))
+
+
+def is_identifier_number(name: str, whole: WholeNumbers) -> bool:
     """Values alone never decide: a day, a dose or a price can look just like an identifier."""
-    whole = _whole_numbers(numbers)
-    distinct = len(np.unique(whole))
-    bare_name = re.sub(r"[\s_.:#-]", "", name.casefold())
-    if _INDEX_NAME.fullmatch(bare_name) and distinct == len(numbers):
+    if _INDEX_NAME.fullmatch(_bare(name)) and whole.all_differ:
         return True
-    if _COUNTER_NAME.fullmatch(bare_name) and _counts_rows(whole):
+    if _COUNTER_NAME.fullmatch(_bare(name)) and whole.counts_rows:
         return True
-    return is_named_as_id(name, distinct, len(whole))
+    return is_named_as_id(name, whole.distinct.count, whole.count)
 
 
-def may_be_identifier(name: str, numbers: Floats) -> bool:
+def may_be_identifier(name: str, whole: WholeNumbers) -> bool:
     """Worth a hint: it counts the rows, or has no name and whole values that seldom repeat."""
-    whole = _whole_numbers(numbers)
-    if len(whole) < 20:
-        return False
-    seldom_repeat = nearly_all_distinct(len(np.unique(whole)), len(whole))
-    return _counts_rows(whole) or (name.isdigit() and seldom_repeat)
+    seldom_repeat = nearly_all_distinct(whole.distinct.count, whole.count)
+    return whole.count >= 20 and (whole.counts_rows or (name.isdigit() and seldom_repeat))
 
 
-def refuse_stray_words(column: pd.Series, choices: Choices) -> None:
+def refuse_stray_words(name: str, words: list[str], choices: Choices) -> None:
     """One word among numbers would otherwise turn a measurement into categories."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    words = stray_words(column)
     if not words:
         return
-    name = str(column.name)
     mends = [
         f"if they mean missing, add {choices.spell('na', f'{name}={words[0]}')} for each"
         if choices.interface == "command"
@@ -62,14 +57,8 @@ def refuse_stray_words(column: pd.Series, choices: Choices) -> None:
     raise InputError(f"Column {name!r} holds numbers but also {listed(words)}: {'; '.join(mends)}.")
 
 
-def _whole_numbers(numbers: Floats) -> Floats:
-    """The observed values if all are whole, otherwise none."""
-    values = numbers[~np.isnan(numbers)]
-    return values if np.isfinite(values).all() and (values % 1 == 0).all() else values[:0]
-
-
-def _counts_rows(whole: Floats) -> bool:
-    return len(whole) > 2 and whole[0] in (0, 1) and bool((np.diff(whole) == 1).all())
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_.:#-]", "", name.casefold())
 
 
 def nearly_all_distinct(distinct: int, observed: int) -> bool:

@@ -46,7 +46,7 @@ _INFERRED_KINDS: dict[str, Kind] = {
 def observed(column: pd.Series) -> pd.Series:
     """The cells that hold something: neither null, NaN nor blank text."""
     cells = column.dropna()
-    if types.is_float_dtype(cells):
+    if types.is_float_dtype(cells) and not isinstance(cells.dtype, np.dtype):
         # Arrow keeps NaN apart from null.
         return cells[~np.isnan(cells.to_numpy(dtype=float))]
     if cells.dtype.kind not in "OU":
@@ -86,6 +86,8 @@ def are_digit_codes(values: Iterable[object]) -> bool:
 
 def to_numbers(column: pd.Series, kind: Kind) -> Floats:
     """The column as floats in the kind's unit, with NaN for its holes."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and kind == "number":
+        return column.to_numpy(dtype=float, copy=True)
     cells = observed(column)
     converted = _CONVERTERS[kind](cells) if len(cells) else np.empty(0)
     if np.isnan(converted).any():

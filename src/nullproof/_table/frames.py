@@ -53,6 +53,8 @@ def listed(values: Iterable[object], most: int = 5) -> str:
 def _to_pandas(table: object) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
+    if type(table).__name__ == "Stream":
+        raise InputError("This needs a table in memory. nullproof.read_table(path) reads one.")
     frame = nw.from_native(table, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

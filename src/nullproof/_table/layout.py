@@ -1,7 +1,7 @@
 """Find the table in a grid: between titles and footers, with every line accounted for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,9 @@ class TextTable:
     line_noun: str
     separator: str | None
     has_header: bool
+    #: Each column's place in a line, and how many cells a line may have.
+    positions: tuple[int, ...] = ()
+    width: int = 0
 
 
 def find_table(grid: Grid, options: ReadOptions, remarks: Remarks) -> TextTable:
@@ -55,7 +58,33 @@ def find_table(grid: Grid, options: ReadOptions, remarks: Remarks) -> TextTable:
     if not (len(body) or options.may_be_empty):
         raise InputError("There is a header but no data. If it is data, pass --no-header.")
     columns = _named_columns(grid, body, width, headings, remarks)
-    return TextTable(columns, grid.lines[body], grid.line_noun, grid.separator, has_header)
+    named, shape = dict(columns.values()), (tuple(columns), int(grid.widths[rows[0]]))
+    return TextTable(named, grid.lines[body], grid.line_noun, grid.separator, has_header, *shape)
+
+
+def continued(grid: Grid, head: TextTable, is_last: bool, remarks: Remarks) -> TextTable:
+    """More lines of the table that begins with `head`."""
+    rows = np.flatnonzero(grid.filled)
+    if is_last and len(rows):
+        rows = _skip_total(grid, _skip_footer(grid, rows, remarks), remarks)
+    if len(head.columns) == 1:
+        rows = np.arange(rows.max(initial=-1) + 1 if is_last else len(grid.lines))
+    elif len(blank := np.flatnonzero(grid.filled == 0)):
+        remarks.note(f"Skipped empty {_place(grid, blank)}.")
+    uneven = rows[(grid.extents[rows] > head.width) | (grid.widths[rows] <= max(head.positions))]
+    if len(uneven):
+        raise InputError(
+            f"Line {grid.lines[uneven[0]]} has {grid.widths[uneven[0]]} cells, but the first lines "
+            f"have {head.width}. Mend the line; if it is the last, the file may be cut short."
+        )
+    columns = {n: grid.column(at, rows) for n, at in zip(head.columns, head.positions, strict=True)}
+    filled = sum(pc.not_equal(own, "").to_numpy(zero_copy_only=False) for own in columns.values())
+    if len(stray := rows[grid.filled[rows] > filled]):
+        raise InputError(
+            f"Line {grid.lines[stray[0]]} has a value in a column that has no name and began "
+            "empty. Give that column a name."
+        )
+    return replace(head, columns=columns, lines=grid.lines[rows])
 
 
 def _sample(grid: Grid, rows: Indices) -> list[list[str]]:
@@ -199,7 +228,8 @@ def _account_for_blanks(grid: Grid, rows: Indices, width: int, remarks: Remarks)
 
 def _named_columns(
     grid: Grid, body: Indices, width: int, headings: list[str] | None, remarks: Remarks
-) -> dict[str, pa.Array]:
+) -> dict[int, tuple[str, pa.Array]]:
+    """By position, each column's name and cells."""
     columns = {}
     for position in range(width):
         cells = grid.column(position, body)
@@ -209,6 +239,6 @@ def _named_columns(
     if dropped := [position for position in range(widest) if position not in columns]:
         remarks.note(f"Dropped empty, unnamed {numbered('column', dropped)} (counting from 0).")
     if headings is None:
-        return {str(position): cells for position, cells in columns.items()}
+        return {position: (str(position), cells) for position, cells in columns.items()}
     names = distinct_names([headings[position] for position in columns], remarks)
-    return dict(zip(names, columns.values(), strict=True))
+    return dict(zip(columns, zip(names, columns.values(), strict=True), strict=True))

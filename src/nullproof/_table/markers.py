@@ -127,8 +127,11 @@ def warn_of_sentinels(values: Floats, name: str, remarks: Remarks) -> None:
 
 
 def suspect_extremes(values: Floats) -> Iterator[str]:
-    values = values[np.isfinite(values)]
-    for extreme in (values.min(), values.max()) if len(values) else ():
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)] if len(values) else [])
+    if np.isinf(ends).any():
+        yield from suspect_extremes(values[np.isfinite(values)])
+        return
+    for extreme in ends[~np.isnan(ends)]:
         written = repr(float(extreme)).removesuffix(".0")
         if _is_suspect(float(extreme), written, values):
             yield written
@@ -139,8 +142,8 @@ def _is_suspect(extreme: float, written: str, values: Floats) -> bool:
     nines = bool(_NINES.fullmatch(written))
     if not (nines or extreme == -1 or (extreme < 0 and extreme % 100 == 0)):
         return False
-    rest = values[values != extreme]
-    repeated = len(values) - len(rest) > 1
+    rest = values[(values != extreme) & ~np.isnan(values)]
+    repeated = np.count_nonzero(values == extreme) > 1
     if not len(rest) or not (repeated or (nines and abs(extreme) > 9)):
         return False
     low, high = rest.min(), rest.max()

@@ -1,5 +1,8 @@
 """A Parquet file as a frame, with the types that it declares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,32 +14,46 @@ from nullproof._table.options import ReadOptions, Remarks
 from nullproof._table.source import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, check_limit
 
 SIGNATURE = b"PAR1"
+UNUSED_OPTIONS = ["sep", "decimal", "encoding", "header", "skip_rows", "sheet", "day_first"]
+#: What Dask stores in place of no name.
+_UNNAMED = None, "__null_dask_index__"
 
 
 def read_parquet(data: bytes, options: ReadOptions, remarks: Remarks) -> pd.DataFrame:
-    table = _without_index(_load(data), remarks)
-    names = distinct_names([str(name) for name in table.columns], remarks)
-    if table.empty:
+    with damage_named():
+        file = pq.ParquetFile(pa.BufferReader(data))
+        _check_size(file.metadata)
+        table = file.read()
+    if not (table.num_rows and table.num_columns):
         raise InputError("The table has no rows or no columns.")
+    return as_frame(table, options, remarks)
+
+
+def as_frame(
+    rows: pa.Table | pa.RecordBatch, options: ReadOptions, remarks: Remarks
+) -> pd.DataFrame:
+    with damage_named():
+        table = _without_index(rows.to_pandas(date_as_object=False), remarks)
+    names = distinct_names([str(name) for name in table.columns], remarks)
     table.columns = pd.Index(names)
     missing = MissingValues(options, names)
     as_text = options.text_columns(names)
     for name in names:
-        column = missing.blank_typed(table[name], name)
+        column = missing.blank_typed(given := table[name], name)
         if name in as_text:
             column = column.astype("str").where(column.notna())
         elif column.dtype.kind in "if":
             warn_of_sentinels(column.to_numpy(float, na_value=float("nan")), name, remarks)
-        table[name] = column
+        if column is not given:
+            table[name] = column
     missing.report(remarks)
     return table
 
 
-def _load(data: bytes) -> pd.DataFrame:
+@contextmanager
+def damage_named() -> Iterator[None]:
     try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        _check_size(file.metadata)
-        return file.read().to_pandas(date_as_object=False)
+        yield
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
@@ -51,7 +68,7 @@ def _check_size(about: pq.FileMetaData) -> None:
 
 
 def _without_index(table: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
-    if any(name is not None for name in table.index.names) or table.index.dtype.kind != "i":
+    if any(name not in _UNNAMED for name in table.index.names) or table.index.dtype.kind != "i":
         remarks.note("Made the stored index a column.")
         return table.reset_index(allow_duplicates=True)
     if not table.index.equals(pd.RangeIndex(len(table))):

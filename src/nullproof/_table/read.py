@@ -104,17 +104,16 @@ def read_file(path: FilePath, **options: Any) -> Reading:
 
 def read_cells(path: FilePath) -> TextTable:
     """A table with a header and perhaps no rows, every cell as text."""
-    with _naming(path):
+    with naming(path):
         return _split(_load(path), ReadOptions(header=True, may_be_empty=True), Remarks())
 
 
 def _read(path: FilePath, options: ReadOptions) -> Reading:
     remarks = Remarks()
-    with _naming(path):
+    with naming(path):
         data = _load(path)
         if data.startswith(parquet.SIGNATURE):
-            unused = ["sep", "decimal", "encoding", "header", "skip_rows", "sheet", "day_first"]
-            _warn_unused(options, unused, "Parquet", remarks)
+            warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
             table, written, styles = parquet.read_parquet(data, options, remarks), None, {}
         else:
             written = _split(data, options, remarks)
@@ -125,11 +124,11 @@ def _read(path: FilePath, options: ReadOptions) -> Reading:
 
 
 @contextmanager
-def _naming(path: FilePath) -> Iterator[None]:
+def naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
 
 
 def _load(path: FilePath) -> bytes:
@@ -138,15 +137,15 @@ def _load(path: FilePath) -> bytes:
 
 def _split(data: bytes, options: ReadOptions, remarks: Remarks) -> TextTable:
     if data.startswith(workbook.SIGNATURES):
-        _warn_unused(options, ["sep", "encoding"], "Excel", remarks)
+        warn_unused(options, ["sep", "encoding"], "Excel", remarks)
         grid = workbook.read_sheet(data, options, remarks)
     else:
-        _warn_unused(options, ["sheet"], "text", remarks)
+        warn_unused(options, ["sheet"], "text", remarks)
         grid = split_text(decode(data, options.encoding, remarks), options, remarks)
     return find_table(grid, options, remarks)
 
 
-def _warn_unused(options: ReadOptions, names: list[str], kind: str, remarks: Remarks) -> None:
+def warn_unused(options: ReadOptions, names: list[str], kind: str, remarks: Remarks) -> None:
     for name in names:
         if getattr(options, name) is not None:
             remarks.warn(f"Ignored --{name.replace('_', '-')}: it does not apply to {kind} files.")

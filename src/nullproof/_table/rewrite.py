@@ -28,18 +28,27 @@ def check_format(path: Path) -> None:
         )
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in _PARQUET
+
+
 def rewritten(
-    table: UserTable, results: Iterable[pd.DataFrame], changed: Mapping[str, Mask], path: Path
+    table: UserTable,
+    results: Iterable[pd.DataFrame],
+    changed: Mapping[str, Mask],
+    path: Path,
+    *,
+    with_header: bool = True,
 ) -> bytes:
     """The `results`, one below the other.
 
     Each has the table's columns, perhaps more, and differs in the `changed` rows only.
     """
-    if path.suffix.lower() in _PARQUET:
+    if is_parquet(path):
         return _parquet(pd.concat(results))
     separator, source = _separator(table, path), table.written
     if source is None:
-        text = csv_text(pd.concat(results), separator)
+        text = csv_text(pd.concat(results), separator, with_header=with_header)
     else:
         buffer = io.StringIO()
         for number, result in enumerate(results):
@@ -47,7 +56,7 @@ def rewritten(
             # The writer quotes a carriage return only if lines end in one.
             ending = "\r\n" if any("\r" in "".join(own) for own in cells.values()) else "\n"
             writer = csv.writer(buffer, delimiter=separator, lineterminator=ending)
-            if source.has_header and not number:
+            if source.has_header and with_header and not number:
                 writer.writerow(cells if source.separator else map(guard, cells))
             # A row of empty cells would be skipped on reading.
             rows = zip(*cells.values(), strict=True)

@@ -17,16 +17,20 @@ MAX_COLUMNS = 100_000
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
+class TooLarge(InputError):
+    """The table is past what is read into memory, though it may be streamed."""
+
+
 def check_limit(amount: int, limit: int, unit: str) -> None:
     if amount > limit:
-        raise InputError(f"It holds more than the limit of {limit:,} {unit}. Read a part of it.")
+        raise TooLarge(f"It holds more than the limit of {limit:,} {unit}. Read a part of it.")
 
 
 def load_bytes(path: Path, limit: int | None = None) -> bytes:
     """The file's content, unpacked if it is gzipped."""
     limit = limit or MAX_BYTES
     if path.is_dir():
-        raise InputError("This is a directory. Name a file inside it.")
+        raise TooLarge("This is a directory. Name a file inside it.")
     try:
         check_limit(size := path.stat().st_size, limit, "bytes")
         with path.open("rb") as stream:
@@ -56,11 +60,11 @@ def _read_bounded(stream: io.BufferedIOBase, limit: int) -> bytes:
     return content.getvalue()
 
 
-def decode(data: bytes, encoding: str | None, remarks: Remarks) -> str:
+def decode(data: bytes, encoding: str | None, remarks: Remarks, first_line: int = 1) -> str:
     """The text, without a byte-order mark."""
-    text = _decode_as(data, encoding) if encoding else _decode_detected(data, remarks)
+    text = _decode_as(data, encoding or detect_encoding(data, remarks), first_line)
     if (position := text.find("\0")) >= 0:
-        line = text.count("\n", 0, position) + 1
+        line = text.count("\n", 0, position) + first_line
         raise InputError(
             f"Line {line} holds a NUL byte, so this is not a CSV, Parquet or Excel file. "
             "If it is UTF-16 text, pass --encoding utf-16-le."
@@ -68,7 +72,7 @@ def decode(data: bytes, encoding: str | None, remarks: Remarks) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _decode_detected(data: bytes, remarks: Remarks) -> str:
+def detect_encoding(data: bytes, remarks: Remarks) -> str:
     # The library scores text as prose. On a table its threshold rejects the right encoding, and
     # its ranking puts cp1252 above valid UTF-8, so take the first candidate that decodes.
     matches = charset_normalizer.from_bytes(
@@ -82,14 +86,14 @@ def _decode_detected(data: bytes, remarks: Remarks) -> str:
         )
     if match.encoding != "utf_8":
         remarks.note(f"Read the text as {match.encoding} (--encoding overrides).")
-    return str(match)
+    return match.encoding
 
 
-def _decode_as(data: bytes, encoding: str) -> str:
+def _decode_as(data: bytes, encoding: str, first_line: int) -> str:
     try:
         return data.decode(encoding)
     except LookupError:
         raise InputError(f"--encoding {encoding!r} is unknown. Try utf-8 or cp1252.") from None
     except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + first_line
         raise InputError(f"Line {line} is not {encoding} text. Pass another --encoding.") from None

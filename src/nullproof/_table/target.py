@@ -11,9 +11,9 @@ from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
 from nullproof._core.parameters import LARGEST
 from nullproof._table.encoding_choices import Choices
-from nullproof._table.features import refuse_infinite
 from nullproof._table.features_screening import refuse_stray_words
-from nullproof._table.features_values import Value, kind_of, observed, to_levels, to_numbers
+from nullproof._table.features_values import Value, to_levels, to_numbers
+from nullproof._table.profile import Profile
 
 # Each class costs a proof of its own.
 MAX_CLASSES = 50
@@ -28,6 +28,14 @@ class Target:
     name: str
     classes: tuple[Value, ...] | None
 
+    def encode(self, cells: pd.Series) -> Floats | Indices:
+        """For cells without holes."""
+        if self.classes is None:
+            return to_numbers(cells, "number")
+        codes, found = to_levels(cells)
+        known = {str(label): code for code, label in enumerate(self.classes)}
+        return np.array([known[str(label)] for label in found], dtype=np.intp)[codes]
+
     def decode(self, predictions: NDArray[Any]) -> NDArray[Any]:
         if self.classes is None:
             return predictions
@@ -36,64 +44,52 @@ class Target:
         return labels[predictions.astype(np.intp)]
 
 
-def encode_target(
-    column: pd.Series, choices: Choices, classify: bool | None
-) -> tuple[Target, Indices, Floats | Indices]:
-    """The target, the positions of the rows that have one, and its values there.
-
-    `classify` is what the chosen model needs; None leaves it to the column.
-    """
-    name = str(column.name)
-    cells = observed(column)
-    _require_variation(cells, len(column))
-    rows = cells.index.to_numpy(dtype=np.intp)
-    numeric = _is_numeric(cells, choices)
+def choose_target(
+    column: Profile, table_rows: int, choices: Choices, classify: bool | None
+) -> Target:
+    """`classify` is what the chosen model needs; None leaves it to the column."""
+    name, moments = column.name, column.moments
+    _require_variation(column, table_rows)
+    numeric = _is_numeric(column, choices)
     if classify is None:
-        classify = not numeric or cells.nunique() == 2
+        classify = not numeric or column.distinct.count == 2
     if classify:
-        codes, classes = to_levels(cells)
-        _require_few_classes(name, len(classes), len(cells), numeric, choices)
-        return Target(name, classes), rows, codes
+        _require_few_classes(name, column.distinct.count, column.seen, numeric, choices)
+        return Target(name, column.levels)
     if not numeric:
         raise InputError(
             f"The target {name!r} holds classes, and this model predicts numbers. "
             f"Use {choices.spell('model', 'logistic')} or {choices.spell('model', 'svm')}."
         )
-    y = to_numbers(cells, "number")
-    if np.abs(y).max() > LARGEST or np.ptp(y) < _SMALLEST_SPREAD:
+    if max(-moments.low, moments.high) > LARGEST or moments.high - moments.low < _SMALLEST_SPREAD:
         raise InputError(f"The target {name!r} is too large or varies too little. Rescale it.")
-    return Target(name, None), rows, y
+    return Target(name, None)
 
 
-def _require_variation(cells: pd.Series, table_rows: int) -> None:
-    if len(cells) < 2:
+def _require_variation(column: Profile, table_rows: int) -> None:
+    if column.seen < 2:
         raise InputError(
-            f"A model needs at least 2 rows with a target, and {cells.name!r} has a value in "
-            f"{len(cells)} of {table_rows:,}."
+            f"A model needs at least 2 rows with a target, and {column.name!r} has a value in "
+            f"{column.seen} of {table_rows:,}."
         )
-    if (cells.astype(str) if cells.dtype == object else cells).nunique() == 1:
-        blanks = " If its blanks mean 'no', fill them in first." if len(cells) < table_rows else ""
+    if column.distinct.count == 1:
+        blanks = " If its blanks mean 'no', fill them in first." * (column.seen < table_rows)
         raise InputError(
-            f"The target {cells.name!r} is constant (always {str(cells.iloc[0])!r}), "
+            f"The target {column.name!r} is constant (always {str(column.levels[0])!r}), "
             f"so there is nothing to predict.{blanks}"
         )
 
 
-def _is_numeric(cells: pd.Series, choices: Choices) -> bool:
-    name = str(cells.name)
-    if name in choices.categorical:
-        return False
-    kind = "number" if pd.api.types.infer_dtype(cells) == "boolean" else kind_of(cells)
-    if kind is None:
-        refuse_stray_words(cells, choices)
-        return False
-    if kind != "number":
+def _is_numeric(column: Profile, choices: Choices) -> bool:
+    name = column.name
+    if column.kind is None and name not in choices.categorical:
+        refuse_stray_words(name, column.words, choices)
+    if column.kind not in (None, "number"):
         raise InputError(
-            f"The target {name!r} holds {kind}s. Convert it to a number, such as days elapsed, "
-            f"or treat its values as classes with {choices.spell('categorical', name)}."
+            f"The target {name!r} holds {column.kind}s. Convert it to a number, such as days "
+            f"elapsed, or treat its values as classes with {choices.spell('categorical', name)}."
         )
-    refuse_infinite(to_numbers(cells, kind), name)
-    return True
+    return column.kind is not None
 
 
 def _require_few_classes(name: str, count: int, rows: int, numeric: bool, choices: Choices) -> None:

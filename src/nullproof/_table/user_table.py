@@ -11,6 +11,7 @@ from nullproof._table.cell_text import Style
 from nullproof._table.features_values import to_levels
 from nullproof._table.frames import Columns, columns_of
 from nullproof._table.layout import TextTable
+from nullproof._table.options import Remarks
 from nullproof._table.read import Reading
 from nullproof._table.write import unguarded
 
@@ -30,9 +31,10 @@ class UserTable:
     styles: dict[str, Style] = field(default_factory=dict)
 
     @classmethod
-    def of_frame(cls, frame: object) -> "UserTable":
-        columns = columns_of(frame)
-        return cls(frame, columns, "row", np.arange(max(map(len, columns.values()), default=0)))
+    def of_frame(cls, frame: object, remarks: Remarks | None = None) -> "UserTable":
+        columns, remarks = columns_of(frame), remarks or Remarks()
+        rows = np.arange(max(map(len, columns.values()), default=0))
+        return cls(frame, columns, "row", rows, notes=remarks.notes, warnings=remarks.warnings)
 
     @classmethod
     def of_file(cls, reading: Reading, options: dict[str, Any]) -> "UserTable":

@@ -20,6 +20,7 @@ from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.files import check_output
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.frames import columns_of, find_column
+from nullproof._table.streams.stream import as_stream
 from nullproof._table.user_table import UserTable
 from nullproof._workflows import summary
 from nullproof._workflows.coefficients import is_linear
@@ -28,7 +29,9 @@ from nullproof._workflows.job import Job
 from nullproof._workflows.models import Settings
 from nullproof._workflows.plan import plan_table
 from nullproof._workflows.saved import save_model
-from nullproof._workflows.training import Training, leak_warnings, train
+from nullproof._workflows.streamed_check import Streamed, refuse_unstreamable, train_streamed
+from nullproof._workflows.trained import leak_warnings
+from nullproof._workflows.training import Training, train
 from nullproof._workflows.worksheet import Worksheet
 
 
@@ -36,7 +39,7 @@ from nullproof._workflows.worksheet import Worksheet
 class CheckResult(Displayed):
     """A trained model with its verdict, as `check` returns it. Print it for a plain account."""
 
-    _training: Training
+    _training: Training | Streamed
 
     @property
     def certificate(self) -> Certificate:
@@ -59,7 +62,7 @@ class CheckResult(Displayed):
         A hole in a new row may take any value within its column's bounds. For a classifier these
         are scores: above 0 predicts the second of two classes; with more, each has a column.
         """
-        estimator = self._training.estimator
+        estimator = self._in_memory("predict_range").estimator
         if not is_linear(estimator):
             raise InputError("A kernel model has no ranges. Use svm or logistic to get them.")
         X = self._training.data.encoding.encode(columns_of(new_rows))
@@ -71,24 +74,40 @@ class CheckResult(Displayed):
         Fill in `value`, or `low` and `high`, and pass the frame to `check` as `answers`.
         `row` is a position in the table, and `key` names a column to show beside it.
         """
-        columns = self._training.job.table.columns
-        return plan_table(self._training, None if key is None else find_column(key, columns))
+        training = self._in_memory("plan")
+        return plan_table(
+            training, None if key is None else find_column(key, training.job.table.columns)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its proof as JSON, for `nullproof predict` and `nullproof verify`."""
         check_output(Path(path), {})
-        save_model(Path(path), self._training)
+        save_model(Path(path), self._in_memory("save"))
 
     def to_dict(self, *, ranges: bool = False) -> dict[str, Any]:
         """The result in the table's own units, as strict JSON data: infinity becomes None.
 
         `ranges` adds each coefficient's range over all repairs, which takes time.
         """
-        report = copy.deepcopy(self._summary) | (summary.ranges(self._training) if ranges else {})
-        return report | summary.by_cell(self._training)
+        report = copy.deepcopy(self._summary)
+        if ranges:
+            report |= summary.ranges(self._in_memory("ranges"))
+        return report | self._by_cell()
+
+    def _by_cell(self) -> summary.Summary:
+        if isinstance(self._training, Streamed):
+            return {"witnesses": None, "plausible_cells": None}
+        return summary.by_cell(self._training)
+
+    def _in_memory(self, wanted: str) -> Training:
+        if isinstance(self._training, Streamed):
+            raise InputError(f"{wanted} needs the table in memory, and this one was streamed.")
+        return self._training
 
     @cached_property
     def _summary(self) -> summary.Summary:
+        if isinstance(self._training, Streamed):
+            return summary.of_any_run(self._training, self._training.rows_left_out)
         report = summary.summarise(self._training)
         return report | {"warnings": [*self._training.findings.warnings, *report["warnings"]]}
 
@@ -132,8 +151,9 @@ def check(
 
     Parameters
     ----------
-    table : pandas or Polars data frame
-        Null, NaN and blank text are missing. The frame is not changed.
+    table : pandas, Polars or Dask data frame, or the result of `scan_table`
+        Null, NaN and blank text are missing. The frame is not changed. The last two are read in
+        batches, which allows least squares, ridge and logistic regression.
     target : column name
         The column to predict. Rows where it is missing are left out.
     model : "auto", "linear", "ridge", "svm", "logistic", "poly", "rbf" or "arccos"
@@ -195,6 +215,12 @@ def check(
     choices = Choices(
         target, _names(ignore), _names(categorical), given, unbounded, "python", *likely
     )
+    if stream := as_stream(table):
+        refuse_unstreamable(choices, settings, {"answers": answers is not None})
+        streamed = train_streamed(stream, choices, settings)
+        for message in [*streamed.warnings, *leak_warnings(streamed)]:
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return CheckResult(streamed)
     job = Job.prepare(UserTable.of_frame(table), choices, settings)
     findings = Findings() if answers is None else read_findings(Worksheet.of_frame(answers), job)
     training = train(job, findings)

@@ -1,7 +1,7 @@
 """Fill a file's table, perhaps from what another file teaches."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -10,7 +10,7 @@ from nullproof._core.arrays import Mask
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._table.alignment import as_levels, renamed
 from nullproof._table.cells import holes_of
-from nullproof._table.coding import Coding, Roles, named
+from nullproof._table.coding import named
 from nullproof._table.column_codes import LevelCode
 from nullproof._table.frames import Columns, columns_of, listed
 from nullproof._table.user_table import UserTable
@@ -22,34 +22,57 @@ class Filled:
     table: pd.DataFrame
     #: The filled rows of each column that has any.
     rows: dict[str, Mask]
-    #: For each column that had holes: its `column`, `holes` and `filled`, and its expected error.
-    columns: list[dict[Any, Any]]
+    #: A row for each column: its `holes`, how many were `filled`, and perhaps its expected error.
+    counts: pd.DataFrame
 
-    def with_indicators(self) -> pd.DataFrame:
-        marks = {f"filled_{name}": rows.astype(int) for name, rows in self.rows.items()}
-        if taken := [name for name in marks if name in self.table.columns]:
-            raise InputError(f"The indicators need the name {listed(taken)}. Rename that column.")
-        return pd.concat([self.table, pd.DataFrame(marks, index=self.table.index)], axis=1)
+
+def with_indicators(table: pd.DataFrame, rows: dict[str, Mask]) -> pd.DataFrame:
+    marks = {f"filled_{name}": own.astype(int) for name, own in rows.items()}
+    if taken := [name for name in marks if name in table.columns]:
+        raise InputError(f"The indicators need the name {listed(taken)}. Rename that column.")
+    return pd.concat([table, pd.DataFrame(marks, index=table.index)], axis=1)
 
 
 def fill(table: UserTable, imputer: Any, training: UserTable | None) -> Filled:
-    given = table.columns
-    source, shown = (given, given) if training is None else _aligned(table, training, imputer)
-    imputer.fit(pd.DataFrame(source))
+    imputer.fit(
+        pd.DataFrame(table.columns if training is None else aligned(table, training, imputer))
+    )
+    filled = filled_by(imputer, table, is_foreign=training is not None)
+    return replace(filled, counts=with_errors(filled.counts, imputer))
+
+
+def filled_by(imputer: Any, table: UserTable, *, is_foreign: bool) -> Filled:
+    """A foreign imputer learned from another file, which may spell its levels otherwise."""
+    given, shown = table.columns, dict(table.columns)
+    for name, code in imputer._learned.coding.codes.items():
+        if is_foreign and isinstance(code, LevelCode) and table.written:
+            cells = as_levels(table, name, code.levels)
+            shown[name] = cells.mask(cells == "").astype(object)
     guessed = columns_of(imputer.transform(pd.DataFrame(shown)))
     holes = {name: holes_of(column) for name, column in shown.items()}
     rows = {name: holes[name] & ~holes_of(guessed[name]) for name in given}
+    counts = {name: [holes[name].sum(), rows[name].sum()] for name in given}
     rows = {name: filled for name, filled in rows.items() if filled.any()}
-    counts = {name: [holes[name].sum(), rows[name].sum() if name in rows else 0] for name in given}
-    report = pd.DataFrame.from_dict(counts, "index", columns=["holes", "filled"]).query("holes > 0")
-    if hasattr(imputer, "expected_error"):
-        report = report.join(imputer.expected_error(list(rows)))
     result = pd.DataFrame(given | {name: guessed[name] for name in rows})
-    return Filled(result, rows, json_records(report.reset_index(names="column")))
+    return Filled(
+        result, rows, pd.DataFrame.from_dict(counts, "index", columns=["holes", "filled"])
+    )
 
 
-def _aligned(table: UserTable, training: UserTable, imputer: Any) -> tuple[Columns, Columns]:
-    """The training columns under the table's names, and the table with the training levels."""
+def with_errors(counts: pd.DataFrame, imputer: Any) -> pd.DataFrame:
+    """Of the columns that had holes."""
+    counts = counts.query("holes > 0")
+    if not hasattr(imputer, "expected_error"):
+        return counts
+    return counts.join(imputer.expected_error(list(counts.query("filled > 0").index)))
+
+
+def column_records(counts: pd.DataFrame) -> list[dict[Any, Any]]:
+    return json_records(counts.reset_index(names="column"))
+
+
+def aligned(table: UserTable, training: UserTable, imputer: Any) -> Columns:
+    """The training columns under the table's names."""
     given, known = table.columns, training.columns
     names = renamed(known, given)
     if not names:
@@ -72,13 +95,7 @@ def _aligned(table: UserTable, training: UserTable, imputer: Any) -> tuple[Colum
     for option in ("categorical", "ignore", "dont_fill", "dont_use"):
         chosen = named(getattr(imputer, option), given)
         imputer.set_params(**{option: [name for name in chosen if name in source]})
-    roles = Roles(categorical=imputer.categorical, ignore=imputer.ignore, interface="command")
-    shown = dict(given)
-    for name, code in Coding.fit(source, roles).codes.items():
-        if isinstance(code, LevelCode) and table.written:
-            cells = as_levels(table, name, code.levels)
-            shown[name] = cells.mask(cells == "").astype(object)
-    return source, shown
+    return source
 
 
 def _is_headless(table: UserTable) -> bool:

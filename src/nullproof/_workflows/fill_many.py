@@ -11,7 +11,7 @@ from nullproof._core.errors import InputError
 from nullproof._table.cells import holes_of
 from nullproof._table.frames import columns_of, listed
 from nullproof._table.user_table import UserTable
-from nullproof._workflows.fill import Filled
+from nullproof._workflows.fill import with_indicators
 from nullproof.infer._multiple import Imputations
 from nullproof.infer._sampling import Sampling
 from nullproof.infer._study import Request, Study
@@ -34,7 +34,7 @@ class Stack:
     def frames(self, indicators: bool) -> Iterator[pd.DataFrame]:
         for number, frame in enumerate(self._tables, start=1):
             if indicators:
-                frame = Filled(frame, self.rows, []).with_indicators()
+                frame = with_indicators(frame, self.rows)
             labels = pd.DataFrame(
                 dict(zip(LABELS, (number, np.arange(1, len(frame) + 1)), strict=True)), frame.index
             )

@@ -14,7 +14,8 @@ from nullproof._table.features_values import UNITS, Value, from_number
 from nullproof._workflows.coefficients import coefficient_ranges, coefficients
 from nullproof._workflows.imputed_regret import imputed_regret
 from nullproof._workflows.models import MODELS
-from nullproof._workflows.training import Training, leak_warnings
+from nullproof._workflows.trained import Trained, leak_warnings
+from nullproof._workflows.training import Training
 from nullproof._workflows.trouble import without_trouble
 
 Summary = dict[str, Any]
@@ -22,15 +23,27 @@ Summary = dict[str, Any]
 
 def summarise(training: Training) -> Summary:
     """All but the witnesses, which can be large, and the ranges, which take time."""
-    data, missing = training.data, training.missing_cells
-    features = data.encoding.features
+    rows = training.data.rows_left_out
+    return of_any_run(training, len(rows)) | {
+        "plausible_bounds": training.plausible,
+        "imputed_regret": imputed_regret(training),
+        "answers": _answers(training),
+        "without_column": _without_column(training),
+        "left_out": {"columns": dict(training.data.columns_left_out), "rows": rows.tolist()},
+        "streamed": False,
+    }
+
+
+def of_any_run(training: Trained, rows_left_out: int) -> Summary:
+    """What needs the rows themselves is null or empty."""
+    data, tally = training.data, training.tally
     return {
         "verdict": str(training.certificate.verdict),
         "certified": bool(training.certificate.certified),
         "target": data.target.name,
-        "rows": len(data.rows),
-        "incomplete_rows": int(missing.any(axis=1).sum()),
-        "missing_cells": int(missing.sum()),
+        "rows": tally.rows,
+        "incomplete_rows": tally.incomplete_rows,
+        "missing_cells": int(tally.holes.sum()),
         **_regrets(training),
         **_classes(training),
         "model": _model(training),
@@ -40,17 +53,19 @@ def summarise(training: Training) -> Summary:
         "intercept_range": None,
         "bounds": {
             feature.name: bounds_summary(feature)
-            for feature, holes in zip(features, missing.sum(axis=0), strict=True)
+            for feature, holes in zip(data.encoding.features, tally.holes, strict=True)
             if holes or feature.source == "given"
         },
-        "plausible_bounds": training.plausible,
-        "imputed_regret": imputed_regret(training),
-        "answers": _answers(training),
+        "plausible_bounds": None,
+        "imputed_regret": None,
+        "answers": [],
         "columns": _columns(training),
-        "without_column": _without_column(training),
-        "left_out": {"columns": dict(data.columns_left_out), "rows": data.rows_left_out.tolist()},
+        "without_column": None,
+        "left_out": {"columns": dict(data.columns_left_out), "rows": None},
+        "rows_left_out": rows_left_out,
         "notes": list(data.notes),
         "warnings": leak_warnings(training),
+        "streamed": True,
     }
 
 
@@ -123,7 +138,7 @@ def _answer(answer: Answer, feature: Feature) -> Summary:
     return {"value": ends["low"]} if answer.is_value else ends
 
 
-def _fit(training: Training) -> Summary:
+def _fit(training: Trained) -> Summary:
     return {"r2" if training.data.target.classes is None else "accuracy": training.score}
 
 
@@ -140,8 +155,8 @@ def _without_column(training: Training) -> Summary | None:
     }
 
 
-def _regrets(training: Training) -> Summary:
-    certificate, settings = training.certificate, training.job.settings
+def _regrets(training: Trained) -> Summary:
+    certificate, settings = training.certificate, training.settings
     names = ("regret_upper", "regret_lower", "unavoidable_regret", "sampled_regret")
     is_absolute = settings.absolute_tolerance is not None
     return {
@@ -154,7 +169,7 @@ def _regrets(training: Training) -> Summary:
     }
 
 
-def _classes(training: Training) -> Summary:
+def _classes(training: Trained) -> Summary:
     classes = training.data.target.classes
     if classes is None or len(classes) == 2:
         return {"classes": classes and list(classes), "weakest_class": None, "class_verdicts": None}
@@ -166,8 +181,8 @@ def _classes(training: Training) -> Summary:
     }
 
 
-def _model(training: Training) -> Summary:
-    settings, name = training.job.settings, training.job.model
+def _model(training: Trained) -> Summary:
+    settings, name = training.settings, training.model
     return {
         "name": name,
         "automatic": settings.model == "auto",
@@ -190,8 +205,8 @@ def _ends(feature: Quantity) -> Summary:
     }
 
 
-def _columns(training: Training) -> Summary:
-    counts, doubt = training.missing_cells.sum(axis=0).tolist(), training.doubt
+def _columns(training: Trained) -> Summary:
+    counts, doubt = training.tally.holes.tolist(), training.doubt
     return {
         feature.name: _coding(feature) | {"missing": count, "doubt": doubt[feature.name]}
         for feature, count in zip(training.data.encoding.features, counts, strict=True)

@@ -1,4 +1,4 @@
-"""Fit a certifying estimator on an encoded table, and judge the fit."""
+"""Fit a certifying estimator on an encoded table."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from nullproof._certify.certificate import Certificate
 from nullproof._core.arrays import Mask
 from nullproof._table.answers import Answer, apply_answers
 from nullproof._table.encoding_fit import EncodedTable
-from nullproof._table.frames import listed
 from nullproof._workflows.findings import Findings
 from nullproof._workflows.job import Job
-
-_ALMOST_PERFECT = 0.999
+from nullproof._workflows.models import Settings
+from nullproof._workflows.trained import Tally, Trained
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Everything that one run of `check` knows. `data` has the answered values written in."""
+class Training(Trained):
+    """A run on a table in memory. `data` has the answered values written in."""
 
     job: Job
     findings: Findings
@@ -33,8 +31,8 @@ class Training:
         return self.job.plausible.account(self.guesses) if self.job.plausible else None
 
     @property
-    def certificate(self) -> Certificate:
-        return self.estimator.certificate_
+    def settings(self) -> Settings:
+        return self.job.settings
 
     @cached_property
     def missing_cells(self) -> Mask:
@@ -42,18 +40,16 @@ class Training:
         return self.data.encoding.missing_cells(np.isnan(self.data.X))
 
     @cached_property
-    def score(self) -> float:
-        """R² or accuracy on the training rows, with holes filled by the observed mean."""
-        y, predicted = self.data.y, self.estimator.predict(self.data.X)
-        if self.data.target.classes is not None:
-            return float(np.mean(predicted == y))
-        return float(1 - np.sum((y - predicted) ** 2) / np.sum((y - y.mean()) ** 2))
+    def tally(self) -> Tally:
+        return Tally.of(self.data, self.estimator, self.data.X, self.data.y)
 
-    @property
-    def doubt(self) -> dict[str, float]:
-        """Each column's share of the worst regret found."""
-        shares = self.estimator.doubt_
-        return {f.name: float(shares[span].sum()) for f, span in self.data.encoding.spans()}
+    def term_spreads(self) -> dict[str, float]:
+        X, weights, spreads = self.data.X, self.estimator.coef_, {}
+        for feature, span in self.data.encoding.spans():
+            terms = X[:, span] @ weights[span]
+            terms = terms[~np.isnan(terms)]
+            spreads[feature.name] = float(terms.std()) if len(terms) else 0.0
+        return spreads
 
 
 def train(job: Job, findings: Findings) -> Training:
@@ -68,43 +64,3 @@ def train(job: Job, findings: Findings) -> Training:
     X, limits = apply_answers(job.data.X, encoding, [*findings.answers.values(), *guesses])
     estimator.fit(X, job.data.y, **limits)
     return Training(job, findings, replace(job.data, X=X), estimator, guesses)
-
-
-def leak_warnings(training: Training) -> list[str]:
-    """Least squares is seldom perfect, or certain despite holes, unless it is told the answer."""
-    data = training.data
-    if data.target.classes is not None:
-        return []
-    if training.score >= _ALMOST_PERFECT:
-        if data.encoding.width + 1 >= len(data.y):
-            return [
-                f"With {data.encoding.width + 1:,} coefficients for {len(data.y):,} rows, a "
-                "perfect fit says nothing about new rows, and would hide a leak. Use fewer columns."
-            ]
-        sign = "The fit is almost perfect"
-    elif training.certificate.verdict == "certain" and _has_open_holes(training):
-        sign = "Least squares is rarely certain on a table with holes"
-    else:
-        return []
-    return [
-        f"{sign}: the target {data.target.name!r} may leak into the other columns. The model "
-        f"leans most on {listed(_leading_columns(training))}. Leave out any that is computed "
-        "from the target or unknown at prediction time."
-    ]
-
-
-def _has_open_holes(training: Training) -> bool:
-    """Plausible bounds may pin every hole to one level."""
-    return bool(np.any(training.certificate.bounds.low < training.certificate.bounds.high))
-
-
-def _leading_columns(training: Training) -> list[str]:
-    """Up to three columns whose terms move the prediction most."""
-    X, weights = training.data.X, training.estimator.coef_
-    spread = {}
-    for feature, span in training.data.encoding.spans():
-        terms = X[:, span] @ weights[span]
-        terms = terms[~np.isnan(terms)]
-        spread[feature.name] = terms.std() if len(terms) else 0.0
-    leading = sorted(spread, key=lambda name: -spread[name])[:3]
-    return [name for name in leading if spread[name] >= 0.1 * spread[leading[0]]]

@@ -11,9 +11,12 @@ from nullproof._core.errors import InputError
 from nullproof._core.progress import report
 from nullproof._core.repeatable import one_thread, seed_of, stream
 from nullproof._stats.hole_counts import HoleCounts
+from nullproof._table.coding import Roles
+from nullproof._table.frames import columns_of
+from nullproof._table.streams.stream import Stream, Surveyed, as_stream, sampled_rows
 from nullproof._table.write import json_records
 from nullproof.diagnose._little import little
-from nullproof.diagnose._patterns import Patterns
+from nullproof.diagnose._patterns import Patterns, streamed_patterns
 from nullproof.diagnose._permutation import permuted
 from nullproof.diagnose._predictors import LEVEL, predictors
 from nullproof.diagnose._sentinels import sentinels
@@ -56,11 +59,15 @@ class Diagnosis(Displayed):
     def __init__(
         self, survey: Survey, patterns: Patterns, seed: int, inquiry: "Inquiry | None" = None
     ) -> None:
-        self._survey, self._inquiry, self.patterns = survey, inquiry, patterns
+        """`survey` has all the rows or, for a stream, a sample. Only its holes are kept."""
+        self._holes, self._inquiry, self.patterns = (
+            (survey.names, survey.missing),
+            inquiry,
+            patterns,
+        )
         self._graph_account = inquiry and inquiry.answer(survey, seed)
         self._not_run: dict[str, str] = {}
-        most = min(_MOST_TESTED_ROWS, max(_MOST_TESTED_CELLS // len(survey.names), 2_000))
-        sample = survey.sample(most, stream(seed, 2))
+        sample = survey.sample(_tested_rows(patterns), stream(seed, 2))
         smaller = sample.sample(_MOST_LITTLE_ROWS, stream(seed, 3))
         self._rows_tested = len(sample.missing), len(smaller.missing)
         self._numbers = [own.name for own in sample.variables.values() if not own.levels]
@@ -134,8 +141,8 @@ def explain(
     Parameters
     ----------
     table
-        An array, or a pandas or Polars frame. The counts use all of it, and the tests a random
-        100,000 rows at most.
+        An array, a pandas, Polars or Dask frame, or the result of `scan_table`. The counts use
+        all of it, and the tests a random 100,000 rows at most.
     graph
         A :class:`MissingnessGraph` or its edges, to classify and test.
     ignore, categorical
@@ -155,9 +162,30 @@ def explain(
         from nullproof.diagnose._graph.graph import MissingnessGraph
 
         inquiry = Inquiry(graph if isinstance(graph, MissingnessGraph) else MissingnessGraph(graph))
+    if batches := as_stream(table):
+        found = streamed_diagnosis(batches, Roles(None, categorical, ignore), random_state, inquiry)
+        found.warn()
+        return found.summary
     return diagnosed(Survey.of(table, ignore, categorical), random_state, inquiry)
 
 
 def diagnosed(survey: Survey, random_state: Any, inquiry: "Inquiry | None") -> Diagnosis:
     patterns = Patterns(survey.names, HoleCounts.of(survey.missing))
     return Diagnosis(survey, patterns, seed_of(random_state), inquiry)
+
+
+def streamed_diagnosis(
+    batches: Stream, roles: Roles, random_state: Any, inquiry: "Inquiry | None"
+) -> Surveyed[Diagnosis]:
+    found, seed = streamed_patterns(batches, roles), seed_of(random_state)
+    patterns = found.summary
+    rows = sampled_rows(patterns.rows, _tested_rows(patterns), stream(seed, 2))
+
+    def diagnose(sample: object) -> Diagnosis:
+        return Diagnosis(Survey(columns_of(sample), roles), patterns, seed, inquiry)
+
+    return Surveyed(batches.on_rows(found.lengths, rows, diagnose), *found[1:])
+
+
+def _tested_rows(patterns: Patterns) -> int:
+    return min(_MOST_TESTED_ROWS, max(_MOST_TESTED_CELLS // len(patterns.columns), 2_000))

@@ -9,13 +9,16 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from nullproof._core.arrays import Indices
+from nullproof._core.errors import InputError
 from nullproof._stats.hole_counts import HoleCounts
+from nullproof._table.coding import Roles
+from nullproof._table.streams.stream import Stream, Surveyed, as_stream
 from nullproof._table.write import json_records
 from nullproof.diagnose._survey import Survey
 
 _MOST_LISTED = 1_000
 _MOST_IN_JSON = 50
-_MOST_GROUPED = 2_000
+_MOST_GROUPED = _MOST_STREAMED = 2_000
 #: The least correlation of two columns' holes that puts them in one group.
 _TOGETHER = 0.6
 
@@ -85,6 +88,7 @@ class Patterns:
             "columns": json_records(self.columns.reset_index()),
             "by_row": json_records(self.by_row.reset_index()),
             "distinct_patterns": self.distinct,
+            "has_every_pattern": self._counts.has_every_pattern,
             "patterns": self.table.head(_MOST_IN_JSON).to_dict("records"),
             "monotone": self.monotone,
             "together": self.together.to_dict("records"),
@@ -124,5 +128,17 @@ def patterns(table: Any, *, ignore: Any = None) -> Patterns:
     >>> found.monotone, found.columns["holes"].tolist()
     (True, [1, 2])
     """
+    if stream := as_stream(table):
+        return streamed_patterns(stream, Roles(ignore=ignore)).summary
     survey = Survey.of(table, ignore)
     return Patterns(survey.names, HoleCounts.of(survey.missing))
+
+
+def streamed_patterns(stream: Stream, roles: Roles) -> Surveyed[Patterns]:
+    names = Survey(stream.head.columns, roles).names
+    if len(names) > _MOST_STREAMED:
+        raise InputError(f"A streamed diagnosis takes {_MOST_STREAMED:,} columns. Ignore some.")
+    found = stream.survey(
+        lambda batch: HoleCounts.of(Survey(batch.columns, roles).missing), "Counting holes"
+    )
+    return Surveyed(Patterns(names, found.summary), *found[1:])

@@ -17,6 +17,7 @@ from nullproof._table.column_codes import NumberCode
 from nullproof._table.column_types import stray_words
 from nullproof._table.features_values import Kind, Value, from_number, to_levels, to_numbers
 from nullproof._table.frames import Columns
+from nullproof._table.streams.stream import sampled_rows
 
 MOST_COLUMNS = 10_000
 _FEW_VALUES = 12
@@ -126,7 +127,7 @@ class Survey:
     def sample(self, most: int, rng: np.random.Generator) -> "Survey":
         if len(self.missing) <= most:
             return self
-        return self.rows(np.sort(rng.choice(len(self.missing), most, replace=False)))
+        return self.rows(sampled_rows(len(self.missing), most, rng))
 
     def rows(self, chosen: Indices) -> "Survey":
         columns = {n: own.iloc[chosen].reset_index(drop=True) for n, own in self.columns.items()}

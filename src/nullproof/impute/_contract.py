@@ -8,7 +8,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 from sklearn import get_config
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from nullproof._core.errors import DataWarning, InputError
@@ -19,8 +19,10 @@ from nullproof._table.coding import Coding, Roles
 from nullproof._table.column_codes import LevelCode
 from nullproof._table.encoding_choices import Interface, spell
 from nullproof._table.frames import Columns, listed
+from nullproof._table.streams.stream import Stream, Surveyed, as_stream
 from nullproof.impute._learned import Learned
 from nullproof.impute._method import Filler, Job
+from nullproof.impute._streamed import filled_lazily, fitted_on_sample, is_streamed
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -54,7 +56,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the observed cells of an array or a data frame. `y` is not used."""
+        """Learn from the observed cells of an array or a data frame. `y` is not used.
+
+        Of a Dask frame or the result of `scan_table`, it learns from a random 100,000 rows.
+        """
+        if stream := as_stream(X):
+            self._fit_stream(stream).warn()
+            return self
         X = containers.as_table(X)
         columns = self._source(containers.split(X))
         chosen = self.categorical, self.ignore, self.dont_fill, self.dont_use
@@ -70,9 +78,25 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             self.feature_names_in_ = np.array(list(columns), dtype=object)
         return self
 
+    def _fit_stream(self, stream: Stream) -> Surveyed[int]:
+        fitted, found = fitted_on_sample(clone(self), stream, self._interface)
+        parameters = self.get_params(deep=False)
+        self.__dict__.update(
+            {name: own for name, own in vars(fitted).items() if name not in parameters}
+        )
+        return found
+
+    def _forget_rows(self) -> None:
+        """Drop the training rows, if the method can fill without them."""
+
     def transform(self, X: Any) -> Any:
-        """A copy of `X`, of the same type, with its holes filled from what `fit` learned."""
+        """A copy of `X`, of the same type, with its holes filled from what `fit` learned.
+
+        A Dask frame stays lazy, and the result of `scan_table` gives a frame for each batch.
+        """
         check_is_fitted(self, "n_features_in_")
+        if is_streamed(X):
+            return filled_lazily(copy(self), X)
         X, coding = containers.as_table(X), self._learned.coding
         columns = self._matched(X)
         untouched = coding.roles.ignore | coding.roles.dont_fill

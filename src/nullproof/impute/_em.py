@@ -62,6 +62,9 @@ class EMImputer(IteratingImputer):
         if given != "auto" and not (isinstance(given, Real) and 0 <= float(given) <= 1):
             raise InputError(f"shrinkage must be 'auto' or from 0 to 1; got {given!r}.")
 
+    def _forget_rows(self) -> None:
+        self._learned.forget_rows()
+
     def _learn(self, job: Job) -> Filler:
         design, rng = job.design(), stream(job.seed)
         if self.shrinkage == "auto":

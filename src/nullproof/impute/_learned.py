@@ -24,6 +24,7 @@ class Learned:
         self._X = coding.encode(columns, self._predictors)
         self._others = {n: columns[n].copy() for n in coding.codes if n not in self._places}
         self._fillers: dict[str | None, Filler] = {}
+        self._constants: dict[str, float] | None = None
         fillable = (name for name in coding.codes if name not in coding.roles.dont_fill)
         self.holed = [name for name in fillable if holes_of(columns[name]).any()]
         for name in self.varying(self.holed):
@@ -48,8 +49,21 @@ class Learned:
                 self._fillers[key] = self._learn(job)
         return self._fillers[key], self._places.get(name, len(self._places))
 
+    def forget_rows(self) -> None:
+        """Learn every filler now, since none can be learned afterwards."""
+        for name in self.varying(list(self.coding.codes)):
+            self.filler(name)
+        self._X, self._others = self._X[:0].copy(), {}
+
+    def fix(self, constants: dict[str, float]) -> None:
+        """Fill each column with one coded value, and keep nothing else."""
+        self._X, self._others, self._fillers = self._X[:0].copy(), {}, {}
+        self._constants = constants
+
     def guesses(self, columns: Columns, names: Sequence[str]) -> dict[str, Floats]:
         """Each named column, coded and filled."""
+        if self._constants is not None:
+            return {name: np.full(len(columns[name]), self._constants[name]) for name in names}
         X = self.coding.encode(columns, self._predictors)
         guesses = {name: np.zeros(len(X)) for name in names}
         together = [name for name in names if name in self._places]

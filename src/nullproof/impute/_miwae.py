@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import Any
 
-from nullproof._core.errors import InputError
+from nullproof._core.errors import missing_extra
 from nullproof._core.parameters import check_count
 from nullproof._table.coding import Coding
 from nullproof.impute._contract import IteratingImputer
@@ -49,9 +49,7 @@ class MIWAEImputer(IteratingImputer):
         for name in ("latent", "hidden", "n_samples", "max_iter"):
             check_count(name, getattr(self, name))
         if find_spec("torch") is None:
-            raise InputError(
-                "MIWAE needs PyTorch. Install nullproof with its extra: pip install '.[deep]'."
-            )
+            raise missing_extra("MIWAE", "PyTorch", "deep")
 
     def _learn(self, job: Job) -> Filler:
         from nullproof.impute._miwae_network import Autoencoder

@@ -11,8 +11,10 @@ from nullproof._core.errors import InputError
 from nullproof._core.parameters import check_choice
 from nullproof._stats.coded import Coded
 from nullproof._table.coding import Coding, named
+from nullproof._table.streams.stream import Stream, Surveyed
 from nullproof.impute._contract import Imputer
 from nullproof.impute._method import ByColumn, Filler, Job
+from nullproof.impute._streamed import SAMPLED, means_and_modes
 
 
 class SimpleImputer(Imputer):
@@ -59,6 +61,22 @@ class SimpleImputer(Imputer):
                     f"Column {name!r} cannot form groups, since it is an identifier or is not to "
                     "be used. Group by another column."
                 )
+
+    @property
+    def _is_plain_mean(self) -> bool:
+        return self.strategy == "mean" and self.by is None
+
+    def _forget_rows(self) -> None:
+        if self._is_plain_mean:
+            self._learned.fix({})
+
+    def _fit_stream(self, stream: Stream) -> Surveyed[int]:
+        """The sample gives only the columns' types and levels; the means are of all rows."""
+        found = super()._fit_stream(stream)
+        if not self._is_plain_mean:
+            return found
+        self._learned.fix(means_and_modes(stream, self._learned.coding))
+        return found._replace(notes=tuple(n for n in found.notes if not n.startswith(SAMPLED)))
 
     def _learn(self, job: Job) -> Filler:
         groups = named(self.by, job.all_names)

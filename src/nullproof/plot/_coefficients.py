@@ -35,7 +35,7 @@ def coefficients(result: CheckResult | Estimate) -> Picture:
 
 
 def _ranges(result: CheckResult) -> Picture:
-    training = result._training
+    training = result._in_memory("A picture of the ranges")
     estimator, classes = training.estimator, training.data.target.classes or ()
     if not is_linear(estimator):
         raise InputError("A kernel model has no coefficients to draw.")

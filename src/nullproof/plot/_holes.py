@@ -42,6 +42,7 @@ def matrix(table: Any) -> Picture:
     """
     names, missing = _holes(table)
     holes, rows = missing.sum(axis=0), len(missing)
+    is_sample = isinstance(table, Diagnosis) and rows < table.patterns.rows
     shown = _fullest(holes, _MOST_COLUMNS)
     edges = np.linspace(0, rows, min(rows, _MOST_BANDS) + 1).astype(np.intp)
     bands = [np.add.reduceat(missing[:, at], edges[:-1], dtype=np.intp) for at in shown]
@@ -62,7 +63,7 @@ def matrix(table: Any) -> Picture:
     cells.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     cells.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     banded = f"; darker where more of about {rows / _MOST_BANDS:,.0f} rows are missing"
-    cells.set_xlabel(f"Row{banded * (rows >= 1.5 * _MOST_BANDS)}")
+    cells.set_xlabel(f"Row{' of a sample' * is_sample}{banded * (rows >= 1.5 * _MOST_BANDS)}")
     left = int(np.count_nonzero(holes)) - len(shown)
     title = (
         f"Not shown: {len(names) - len(shown) - left:,} complete"
@@ -128,9 +129,11 @@ def patterns(table: Any) -> Picture:
 
 def _holes(table: Any) -> tuple[list[str], Mask]:
     if isinstance(table, CheckResult):
-        training = table._training
+        training = table._in_memory("A picture of the holes")
         return [own.name for own in training.data.encoding.features], training.missing_cells
-    survey = table._survey if isinstance(table, Diagnosis) else Survey.of(table)
+    if isinstance(table, Diagnosis):
+        return table._holes
+    survey = Survey.of(table)
     return survey.names, survey.missing
 
 

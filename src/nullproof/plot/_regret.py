@@ -69,7 +69,9 @@ def regret(result: CheckResult | Certificate) -> Picture:
 def cleaning(result: CheckResult) -> Picture:
     """The regret's bounds as the plan's rows take their likely values. It refits, so is slow."""
     require(result, CheckResult, "the result of check")
-    counts, certificates = zip(*result._training.estimator._cleaning_curve(), strict=True)
+    counts, certificates = zip(
+        *result._in_memory("The cleaning curve").estimator._cleaning_curve(), strict=True
+    )
     unavoidable, _, upper, (tolerance, *_) = np.array(list(map(_shares, certificates))).T
     floor = tolerance / 100
     # A proof for more open cells holds for fewer, and a witness among fewer is one among more.

@@ -13,14 +13,13 @@ from nullproof._certify.bounds import BoundedTable, ColumnRules, bound_table
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.passes.pieces import Pieces
-from nullproof._certify.passes.problem import Outputs, PassProblem
+from nullproof._certify.passes.problem import Outputs, PassProblem, Repaired
 from nullproof._certify.passes.start import Collinear
 from nullproof._certify.ranges.region import Region
 from nullproof._certify.search import Outcome, Search, Settings
 from nullproof._certify.task import Task
 from nullproof._core.arrays import Floats
 from nullproof._core.parameters import check_number
-from nullproof._core.parts import Parts
 
 _LONG, _WIDEST_FOR_PASSES = 50_000, 200
 
@@ -135,5 +134,8 @@ class LinearModel(CertainEstimator):
         return (low, high) if np.ndim(self.intercept_) else (float(low[0]), float(high[0]))
 
 
-def _gathered(table: BoundedTable, repairs: list[Parts[Floats]]) -> tuple[Floats, ...]:
-    return tuple(table.witness(np.vstack([table.holes.low[:0], *blocks])) for blocks in repairs)
+def _gathered(table: BoundedTable, repairs: list[Repaired]) -> tuple[Floats, ...]:
+    return tuple(
+        table.witness(np.vstack([table.holes.low[:0], *(rows for rows, _ in blocks)]))
+        for blocks in repairs
+    )

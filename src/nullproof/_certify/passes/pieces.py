@@ -14,7 +14,7 @@ from nullproof._certify.linear.response import best_response
 from nullproof._certify.linear.worst_case import WorstCase
 from nullproof._certify.problem import UNBOUNDED_REACH
 from nullproof._certify.rows import Rows
-from nullproof._core.arrays import Floats, Indices
+from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.parts import Parts, slices
 
 #: A block of this many cells stays in the processor's cache.
@@ -101,8 +101,9 @@ class Block:
     def repaired(self, rule: Floats) -> Rows:
         return Rows.unweighted(self.repair(rule), self.y)
 
-    def in_table_terms(self, rule: Floats) -> Floats:
-        return self.objective.outward(self.repair(rule), self.holes, self.given)
+    def in_table_terms(self, rule: Floats) -> tuple[Floats, Mask]:
+        """The repaired rows, and their open cells."""
+        return self.objective.outward(self.repair(rule), self.holes, self.given), self.given.open
 
 
 def rule_of(kind: int, first: Floats, second: Floats | None = None) -> Floats:

@@ -35,11 +35,14 @@ _WORST_CASE_STEPS = 30
 _EXACT, _OF_THRESHOLD, _OF_DISTANCE = 1e-8, 0.02, 0.1
 
 
+Repaired = Parts[tuple[Floats, Mask]]
+
+
 class Outputs(NamedTuple):
     """What the certificate says of single cells. `witness` takes the repaired blocks."""
 
     bounds: CellBounds
-    witnesses: Callable[[list[Parts[Floats]]], Sequence[Floats]]
+    witnesses: Callable[[list[Repaired]], Sequence[Floats]]
 
 
 class PassProblem(Game[Floats]):

@@ -41,6 +41,9 @@ def check_page(
     has_holes, sections = bool(summary["missing_cells"]), []
     if has_holes:
         sections.append(Section("The proof", [Illustration(plot.regret(result), _REGRET)]))
+    if summary["streamed"]:
+        whole = False
+        sections.append(Section("The holes", [_bounds(summary)] * has_holes))
     if whole and not summary["certified"] and has_holes:
         sections.append(
             Section("Looking up rows", [Illustration(plot.cleaning(result), _CLEANING)])
@@ -56,7 +59,7 @@ def check_page(
 
 
 def _coefficients(result: CheckResult, summary: Summary) -> list[Grid | Notes]:
-    terms = ranged_terms(summary | ranges(result._training))
+    terms = ranged_terms(summary | ranges(result._in_memory("ranges")))
     rows = [[name, f"{value:.5g}", ends] for name, value, ends in terms[:_MOST_LINES]]
     rest = f"These are the first {_MOST_LINES} of {len(terms):,}." * (len(terms) > _MOST_LINES)
     heads = ["Term", "In the table's units", "Range over all repairs"]

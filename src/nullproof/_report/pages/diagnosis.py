@@ -55,7 +55,9 @@ def _pictures(result: Diagnosis) -> list[Illustration]:
     if not result.patterns.missing_cells:
         return []
     caption = "The commonest patterns: which columns are missing together, and in how many rows."
-    return [holes_illustration(result), Illustration(plot.patterns(result), caption)]
+    # A stream's sample may have no holes.
+    along = [holes_illustration(result)] if result._holes[1].any() else []
+    return [*along, Illustration(plot.patterns(result), caption)]
 
 
 def _links(outcome: Record) -> Grid:

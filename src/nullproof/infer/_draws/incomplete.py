@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.errors import InputError
 from nullproof._stats.coded import Design
-from nullproof._table.features_fit import mean_and_spread
+from nullproof._table.tallies import mean_and_spread
 
 if TYPE_CHECKING:
     from nullproof.infer._formula.model import Model

@@ -1,0 +1,63 @@
+"""`nullproof impute` with one guess for each hole."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nullproof._cli import terminal
+from nullproof._cli.reading import announced
+from nullproof._cli.streaming import Source
+from nullproof._core.files import write_atomically
+from nullproof._core.text import Remarked
+from nullproof._report.imputation import filled_text
+from nullproof._table.rewrite import rewritten
+from nullproof._table.streams.pieces_out import Destination
+from nullproof._table.streams.stream import Stream
+from nullproof._workflows.fill import column_records, fill, with_indicators
+from nullproof._workflows.streamed_fill import fill_streamed
+
+#: The rows written, the counts by column, and the reader's remarks.
+_Outcome = tuple[int, pd.DataFrame, Remarked]
+
+
+def run_one(
+    source: Source,
+    output: Path,
+    imputer: Any,
+    method: str,
+    fit_on: Path | None,
+    warned: list[str],
+    *,
+    indicators: bool,
+    as_json: bool,
+) -> None:
+    def training() -> Any:
+        other = fit_on and replace(source.file, path=fit_on).read_quietly(keep_zeros=True)
+        return other and announced(other, f"{fit_on}: ")
+
+    def in_memory() -> _Outcome:
+        table, other = source.file.read(keep_zeros=True), training()
+        with terminal.progress_bar():
+            filled = fill(table, imputer, other)
+        result = with_indicators(filled.table, filled.rows) if indicators else filled.table
+        write_atomically(output, rewritten(table, [result], filled.rows, output))
+        return len(result), filled.counts, table
+
+    def in_batches(stream: Stream) -> _Outcome:
+        other = training()
+        goal = Destination(output, source.file.path.expanduser().is_dir() and not output.suffix)
+        with terminal.progress_bar():
+            found = fill_streamed(stream, imputer, other, goal, indicators=indicators)
+        return sum(found.lengths.values()), found.summary, announced(found)
+
+    rows, counts, remarks = source.run(in_memory, in_batches)
+    outcome = {
+        "output": str(output),
+        "method": method,
+        "rows": rows,
+        "filled": int(counts["filled"].sum()),
+        "columns": column_records(counts),
+    }
+    terminal.show_outcome(outcome, remarks, warned, None if as_json else filled_text)

@@ -1,0 +1,125 @@
+"""Whether a command reads its table into memory, in batches, or on a cluster."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from nullproof._cli.reading import TableFile
+from nullproof._cli.terminal import tell
+from nullproof._core.errors import InputError, missing_extra
+
+if TYPE_CHECKING:
+    from nullproof._table.streams.stream import Stream
+
+Result = TypeVar("Result")
+
+#: The peak memory of a command that reads a whole file, for each of its bytes.
+_MEMORY_A_BYTE = 12
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Source:
+    file: TableFile
+    #: None leaves it to the file's size.
+    stream: bool | None
+    scheduler: str | None
+    keep_zeros: bool = False
+
+    def run(
+        self,
+        in_memory: Callable[[], Result],
+        in_batches: Callable[["Stream"], Result],
+        refuse_unstreamable: Callable[[], None] = lambda: None,
+    ) -> Result:
+        """Left to itself, it tries the likelier way first, and the other if that is refused."""
+        from nullproof._table.source import TooLarge
+
+        def streamed() -> Result:
+            refuse_unstreamable()
+            with _cluster(self.scheduler) if self.scheduler else nullcontext():
+                return in_batches(self._scanned())
+
+        path = self.file.path.expanduser()
+        if self.scheduler and self.stream is False:
+            raise InputError("--scheduler streams the table, so it cannot go with --no-stream.")
+        if self.stream is False:
+            return in_memory()
+        if self.stream or self.scheduler or os.path.isdir(path):  # noqa: PTH112 (never raises)
+            return streamed()
+        if not _outgrows_memory(path):
+            try:
+                return in_memory()
+            except TooLarge as too_large:
+                try:
+                    return streamed()
+                except InputError as refusal:
+                    raise InputError(f"{too_large} Streaming it failed too: {refusal}") from None
+        try:
+            return streamed()
+        except InputError as refusal:
+            tell("Note", [f"Reading the table into memory, since streaming failed: {refusal}"])
+            try:
+                return in_memory()
+            except TooLarge:
+                raise refusal from None
+
+    def _scanned(self) -> "Stream":
+        from nullproof._table.options import ReadOptions
+        from nullproof._table.streams.scan import scan
+
+        options = ReadOptions(**self.file.given, keep_zeros=self.keep_zeros)
+        stream = scan(self.file.path, options, on_cluster=bool(self.scheduler))
+        tell("Note", ["Reading the table in batches."])
+        return stream
+
+
+def _outgrows_memory(path: Path) -> bool:
+    try:
+        return _MEMORY_A_BYTE * path.stat().st_size > memory_limit()
+    except OSError:
+        return False
+
+
+def memory_limit() -> float:
+    """The least of the machine's memory, a container's share, and `ulimit -v` or `-d`."""
+    limits = [math.inf]
+    with suppress(ImportError):
+        import resource
+
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        limits += [resource.getrlimit(own)[0] for own in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for name in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(name).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise missing_extra("--scheduler", "Dask", "dask") from None
+    try:
+        client = Client(address, timeout=_PATIENCE_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address} ({error}).") from None
+    with client:
+        if not client.nthreads():
+            tell("Note", [f"Waiting for a worker to join {address}."])
+        try:
+            yield
+        except KilledWorker:
+            raise InputError("Several workers died on one batch. Give them more memory.") from None
+        except (ModuleNotFoundError, CancelledError, ConnectionError) as error:
+            raise InputError(
+                f"The cluster failed ({error}). The scheduler and every worker must stay up, and "
+                "have this version of nullproof."
+            ) from None

@@ -1,0 +1,1 @@
+"""Tables that are too large for memory, read a batch of rows at a time."""
