@@ -94,6 +94,10 @@ class Game(ABC, Generic[Model]):
         """A source of tighter upper bounds, if there is one."""
         return None
 
+    def exact_regret(self, model: Model, repair: Floats, rival: Model) -> float:
+        """From below. Only a game whose fits and brackets are rough needs to say more than 0."""
+        return 0.0
+
     @abstractmethod
     def leaning(self, direction: Floats, *, by_target: bool) -> Floats:
         """The repair furthest along a direction; `by_target` reverses it where that is low."""

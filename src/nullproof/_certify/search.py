@@ -242,7 +242,9 @@ class Search(Generic[Model]):
     def _outcome(self, chosen: _Contender[Model], sampled: float | None = None) -> Outcome[Model]:
         self._update_lower_bounds()
         assert chosen.worst is not None
+        worst = chosen.worst
+        lower = max(chosen.lower, self.problem.exact_regret(chosen.model, worst.repair, worst.rival))
         certificate = self.adversary.certificate(
-            chosen.upper, chosen.lower, chosen.worst, self.threshold, chosen.source
+            chosen.upper, lower, worst, self.threshold, chosen.source
         )
-        return Outcome(chosen.model, replace(certificate, sampled_regret=sampled), chosen.worst)
+        return Outcome(chosen.model, replace(certificate, sampled_regret=sampled), worst)

@@ -93,6 +93,12 @@ class PassProblem(Game[Floats]):
         ends = np.array([[own.value - own.error, own.value + own.error] for own in each])
         return np.where(np.isnan(ends), [0.0, np.inf], ends)
 
+    def exact_regret(self, model: Floats, repair: Floats, rival: Floats) -> float:
+        rival = self._solve([repair], np.ones(1), rival, exact=True)
+        own, best = (self._expand([repair], np.ones(1), w, exact=True) for w in (model, rival))
+        regret = (own.value - own.error) - (best.value + best.error)
+        return float(regret) if regret > 0 else 0.0
+
     def respond(self, model: Floats, rival: Floats, repair: Floats) -> Floats:
         return rule_of(rules.RESPONSE, model, rival)
 

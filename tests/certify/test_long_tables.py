@@ -1,0 +1,145 @@
+"""The bounds and solvers for long tables, forced onto small ones and held against brute force."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from brute_force import Case, assert_true_certificate, labelled_table, random_case, seeded
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from nullproof._certify.base_estimator import repeatable
+from nullproof._certify.bounds import bound_table, column_rules
+from nullproof._certify.budget import Budget
+from nullproof._certify.linear import corners
+from nullproof._certify.linear import model as linear_model
+from nullproof._certify.linear.objective import Objective
+from nullproof._certify.linear.problem import LinearProblem
+from nullproof._certify.losses import long_hinge, wide_hinge
+from nullproof._certify.losses.hinge import HingeLoss
+from nullproof._certify.passes import pieces
+from nullproof._certify.passes.problem import Outputs, PassProblem
+from nullproof._certify.passes.start import Collinear
+from nullproof._certify.rows import Rows
+from nullproof._certify.search import Settings
+
+seeds = st.integers(0, 10**6)
+smooth = pytest.mark.parametrize("kind", ["squared", "logistic"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_tables_count_as_long():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(linear_model, "_LONG", 0)
+        patch.setattr(pieces, "block_rows", lambda width: 7)
+        patch.setattr(corners, "suits", lambda complete: len(complete) > 12)
+        patch.setattr(long_hinge, "_LONG", 40)
+        patch.setattr(wide_hinge, "_FEWEST_ROWS", 5)
+        yield
+
+
+def parts_of(case):
+    rules = column_rules(case.X, "observed", case.groups, None)
+    objective = Objective(case.kind, case.strength, case.intercept, case.X, case.y, rules.groups)
+    return bound_table(case.X, rules, case.low, case.high), objective
+
+
+def in_passes(case):
+    table, objective = parts_of(case)
+    outputs = Outputs(table.cell_bounds(), list)
+    try:
+        return PassProblem(pieces.Pieces.of_table(table, case.y), objective, Settings(), outputs)
+    except Collinear:
+        return assume(False)
+
+
+def disturbed(problem, seed, error):
+    w = problem.fit([problem.plausible], np.ones(1), None).model
+    return w * (1 + error * np.random.default_rng(seed).standard_normal(len(w)))
+
+
+def public(case, objective, w):
+    coef, intercept = objective.coefficients(w)
+    return np.append(coef, [intercept] * case.intercept)
+
+
+def assert_bounds_hold(case, problem, w):
+    bounds, prover = [problem.simple_bound(w)], problem.prover(w)
+    while prover is not None and not prover.exhausted:
+        prover.advance(Budget(1), 0.0)
+        bounds.append(prover.upper)
+    model = public(case, problem.objective, w)
+    worst = max(case.regret(model, repair) for repair in case.repairs(6))
+    assert worst <= min(bounds) + 1e-8 * problem.baseline
+    return worst, bounds
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic", "hinge"])
+@seeded(30)
+@given(seed=seeds)
+def test_certificates_are_true(kind, seed):
+    case = replace(random_case(kind, seed), intercept=True)
+    assert_true_certificate(case, case.fit(budget=40), points=4)
+
+
+@smooth
+@seeded(40)
+@given(seed=seeds, error=st.sampled_from([0.0, 0.05, 1.0]))
+def test_the_bounds_from_passes_hold_for_any_model(kind, seed, error):
+    case = replace(random_case(kind, seed, most_holes=2), intercept=True)
+    with repeatable():
+        problem = in_passes(case)
+        assert_bounds_hold(case, problem, disturbed(problem, seed, error))
+
+
+@smooth
+@seeded(40)
+@given(seed=seeds, error=st.sampled_from([1e-4, 0.02, 0.3]))
+def test_a_loss_taken_from_a_nearby_expansion_brackets_the_true_one(kind, seed, error):
+    case = replace(random_case(kind, seed), intercept=True)
+    with repeatable():
+        problem = in_passes(case)
+        w = disturbed(problem, seed, error)
+        ((low, high),) = problem.brackets(w, [problem.plausible])
+        floor = problem.fit([problem.plausible], np.ones(1), w).floor()
+    table = parts_of(case)[0]
+    A = case.design(table.witness(table.mean_filled()))
+    assert low <= case.loss(A, public(case, problem.objective, w)) <= high
+    assert floor <= case.loss(A, case.optimum([A]))
+
+
+@smooth
+def test_the_bound_from_passes_is_tight(kind):
+    case = Case(kind, *labelled_table(rows=600, holes=3), 1.0)
+    with repeatable():
+        problem = in_passes(case)
+        worst, (simple, *tight) = assert_bounds_hold(case, problem, disturbed(problem, 0, 0.0))
+    assert min(tight) < min(2 * worst, simple / 5)
+
+
+@seeded(25)
+@given(seed=seeds, error=st.sampled_from([0.0, 0.05, 1.0]), sides=st.sampled_from([1, 2, 6]))
+def test_the_bound_from_corners_holds_for_any_model_and_any_box(seed, error, sides):
+    case = random_case("hinge", seed, most_holes=2)
+    assume(len(case.y) >= 20)
+    table, objective = parts_of(case)
+    with repeatable():
+        problem = LinearProblem(table, case.y, objective)
+        w = disturbed(problem, seed, error)
+        prover = problem.prover(w)
+        bound = min(prover._bound(box, sides) for box in prover._boxes)
+    worst = max(case.regret(public(case, objective, w), repair) for repair in case.repairs(6))
+    assert worst <= bound + 1e-8 * problem.baseline < np.inf
+
+
+@pytest.mark.parametrize(("rows", "width"), [(700, 3), (30, 50)])
+@seeded(8)
+@given(seed=seeds, C=st.sampled_from([0.01, 1.0, 30.0]))
+def test_the_long_and_wide_solvers_reach_the_optimum(rows, width, seed, C):
+    X, y = labelled_table(rows, width, seed=seed)
+    case, loss, table = Case("hinge", X, y, C, intercept=False), HingeLoss(C), Rows.unweighted(X, y)
+    found = loss.solve(table, np.ones(width)) if rows > width else loss.solve_wide(table, None)
+    assume(found is not None)
+    least = case.loss(X, case.optimum([X]))
+    assert case.loss(X, found.w) == pytest.approx(least, rel=1e-6)
+    assert least * (1 - 1e-6) <= loss.floor(table, np.ones(width), found) <= least * (1 + 1e-9)
