@@ -6,9 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
-
-from nullproof._cli import app
 
 
 @pytest.fixture
@@ -37,16 +34,6 @@ def table(truth, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table.to_csv("data.csv", index=False)
     return table
-
-
-@pytest.fixture
-def run():
-    def run(*arguments):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        result.words = " ".join(result.stdout.split())
-        return result
-
-    return run
 
 
 @pytest.fixture

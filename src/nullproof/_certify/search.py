@@ -243,7 +243,9 @@ class Search(Generic[Model]):
         self._update_lower_bounds()
         assert chosen.worst is not None
         worst = chosen.worst
-        lower = max(chosen.lower, self.problem.exact_regret(chosen.model, worst.repair, worst.rival))
+        lower = max(
+            chosen.lower, self.problem.exact_regret(chosen.model, worst.repair, worst.rival)
+        )
         certificate = self.adversary.certificate(
             chosen.upper, lower, worst, self.threshold, chosen.source
         )

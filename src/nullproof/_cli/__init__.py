@@ -1,5 +1,7 @@
 """The `nullproof` command. Commands import NumPy and pandas only once they run."""
 
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -55,4 +57,6 @@ def _root(
 
 
 def main() -> None:
+    # As an exception, so that drafts and scratch files are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="nullproof")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from nullproof._cli.reading import TableFile
 from nullproof._cli.terminal import tell
-from nullproof._core.errors import InputError, missing_extra
+from nullproof._core.errors import InputError, Unstreamable, missing_extra
 
 if TYPE_CHECKING:
     from nullproof._table.streams.stream import Stream
@@ -51,9 +51,9 @@ class Source:
             raise InputError("--scheduler streams the table, so it cannot go with --no-stream.")
         if self.stream is False:
             return in_memory()
-        if self.stream or self.scheduler or os.path.isdir(path):  # noqa: PTH112 (never raises)
+        if self.stream or self.scheduler:
             return streamed()
-        if not _outgrows_memory(path):
+        if not _is_better_streamed(path):
             try:
                 return in_memory()
             except TooLarge as too_large:
@@ -63,8 +63,8 @@ class Source:
                     raise InputError(f"{too_large} Streaming it failed too: {refusal}") from None
         try:
             return streamed()
-        except InputError as refusal:
-            tell("Note", [f"Reading the table into memory, since streaming failed: {refusal}"])
+        except Unstreamable as refusal:
+            tell("Note", [f"Reading the table into memory. {refusal}"])
             try:
                 return in_memory()
             except TooLarge:
@@ -80,9 +80,9 @@ class Source:
         return stream
 
 
-def _outgrows_memory(path: Path) -> bool:
+def _is_better_streamed(path: Path) -> bool:
     try:
-        return _MEMORY_A_BYTE * path.stat().st_size > memory_limit()
+        return path.is_dir() or _MEMORY_A_BYTE * path.stat().st_size > memory_limit()
     except OSError:
         return False
 

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, column or row, and the mend."""
 
 
+class Unstreamable(InputError):
+    """The work needs the table in memory."""
+
+
 class DataWarning(UserWarning):
     """Something in the data deserves a look, though the work went on."""
 

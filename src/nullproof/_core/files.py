@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from nullproof._core.errors import InputError
+from nullproof._core.errors import InputError, Unstreamable
 
 
 def check_output(path: Path, others: Mapping[str, Path | None]) -> None:
@@ -52,7 +52,7 @@ def drafted(path: Path) -> Iterator[Path]:
     """A path in a scratch directory beside the file. It takes the file's place if all goes well."""
     target = _real(path)
     if _is_stream(path):
-        raise InputError(f"Cannot write {path}: a streamed table needs a regular file.")
+        raise Unstreamable(f"Cannot write {path}: a streamed table needs a regular file.")
     scratch = tempfile.TemporaryDirectory
     with (
         _refusing(path),

@@ -22,10 +22,8 @@ _UNNAMED = None, "__null_dask_index__"
 def read_parquet(data: bytes, options: ReadOptions, remarks: Remarks) -> pd.DataFrame:
     with damage_named():
         file = pq.ParquetFile(pa.BufferReader(data))
-        _check_size(file.metadata)
+        check_size(file.metadata)
         table = file.read()
-    if not (table.num_rows and table.num_columns):
-        raise InputError("The table has no rows or no columns.")
     return as_frame(table, options, remarks)
 
 
@@ -60,11 +58,13 @@ def damage_named() -> Iterator[None]:
         raise InputError(f"The Parquet file is damaged or cut short ({error}).") from None
 
 
-def _check_size(about: pq.FileMetaData) -> None:
-    check_limit(about.num_columns, MAX_COLUMNS, "columns")
-    check_limit(about.num_rows * about.num_columns, MAX_CELLS, "cells")
-    groups = (about.row_group(index) for index in range(about.num_row_groups))
+def check_size(*files: pq.FileMetaData) -> None:
+    check_limit(files[0].num_columns, MAX_COLUMNS, "columns")
+    check_limit(cells := sum(own.num_rows * own.num_columns for own in files), MAX_CELLS, "cells")
+    groups = (own.row_group(index) for own in files for index in range(own.num_row_groups))
     check_limit(sum(group.total_byte_size for group in groups), MAX_BYTES, "unpacked bytes")
+    if not cells:
+        raise InputError("The table has no rows or no columns.")
 
 
 def _without_index(table: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """Read a table file, and say what was inferred."""
 
+import os
 import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from nullproof._core.arrays import Indices
-from nullproof._core.errors import DataWarning, InputError
+from nullproof._core.errors import DataWarning
 from nullproof._table import parquet, workbook
 from nullproof._table.cell_text import Style
 from nullproof._table.conversion import Converter
 from nullproof._table.delimited import split_text
 from nullproof._table.layout import TextTable, find_table
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions, Remarks
-from nullproof._table.source import decode, load_bytes
+from nullproof._table.parquet_folder import read_folder
+from nullproof._table.source import decode, load_bytes, naming
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def read_table(
     Parameters
     ----------
     path
-        The file. Its content decides the format, not its name.
+        The file, whose content decides the format, or a folder of Parquet files.
     na
         Markers of missing values, beside the usual ones (empty, NA, N/A, NaN, null, ?, #N/A):
         one, a list, or a mapping from column to markers. An entry "COL=VALUE" is for one column.
@@ -109,26 +110,22 @@ def read_cells(path: FilePath) -> TextTable:
 
 
 def _read(path: FilePath, options: ReadOptions) -> Reading:
-    remarks = Remarks()
+    remarks, real = Remarks(), Path(path).expanduser()
+    if os.path.isdir(real):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        return _of_parquet(read_folder(real, options, remarks), options, remarks)
     with naming(path):
         data = _load(path)
         if data.startswith(parquet.SIGNATURE):
-            warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
-            table, written, styles = parquet.read_parquet(data, options, remarks), None, {}
-        else:
-            written = _split(data, options, remarks)
-            converter = Converter(written, options, remarks)
-            table, styles = converter.table(), converter.styles
-    lines = np.arange(1, len(table) + 1) if written is None else written.lines
-    return Reading(table, remarks.notes, remarks.warnings, lines, written, styles)
+            return _of_parquet(parquet.read_parquet(data, options, remarks), options, remarks)
+        written = _split(data, options, remarks)
+        converter = Converter(written, options, remarks)
+        table = converter.table()
+    return Reading(table, remarks.notes, remarks.warnings, written.lines, written, converter.styles)
 
 
-@contextmanager
-def naming(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
+def _of_parquet(table: pd.DataFrame, options: ReadOptions, remarks: Remarks) -> Reading:
+    warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
+    return Reading(table, remarks.notes, remarks.warnings, np.arange(1, len(table) + 1), None, {})
 
 
 def _load(path: FilePath) -> bytes:

@@ -3,12 +3,14 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
 
 from nullproof._core.errors import InputError
-from nullproof._table.options import Remarks
+from nullproof._table.options import FilePath, Remarks
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000
@@ -21,6 +23,14 @@ class TooLarge(InputError):
     """The table is past what is read into memory, though it may be streamed."""
 
 
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
 def check_limit(amount: int, limit: int, unit: str) -> None:
     if amount > limit:
         raise TooLarge(f"It holds more than the limit of {limit:,} {unit}. Read a part of it.")
@@ -29,8 +39,6 @@ def check_limit(amount: int, limit: int, unit: str) -> None:
 def load_bytes(path: Path, limit: int | None = None) -> bytes:
     """The file's content, unpacked if it is gzipped."""
     limit = limit or MAX_BYTES
-    if path.is_dir():
-        raise TooLarge("This is a directory. Name a file inside it.")
     try:
         check_limit(size := path.stat().st_size, limit, "bytes")
         with path.open("rb") as stream:

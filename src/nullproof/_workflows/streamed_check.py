@@ -14,7 +14,7 @@ from nullproof._certify.passes.pieces import Doubtful, Known, Pieces
 from nullproof._certify.passes.problem import MOST_COLUMNS, Outputs, Repaired
 from nullproof._certify.passes.start import Collinear
 from nullproof._core.arrays import Floats
-from nullproof._core.errors import InputError
+from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.parts import Parts, added, slices
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.encoding_fit import Layout, fit_layout
@@ -63,7 +63,7 @@ def refuse_unstreamable(choices: Choices, settings: Settings, asked: Mapping[str
         **{choices.spell(name): value for name, value in asked.items()},
     }
     if refused := [option for option, value in unstreamable.items() if value]:
-        raise InputError(f"{refused[0]} needs the table in memory, so it cannot be streamed.")
+        raise Unstreamable(f"{refused[0]} needs the table in memory, so it cannot be streamed.")
 
 
 def train_streamed(stream: streams.Stream, choices: Choices, settings: Settings) -> Streamed:
@@ -74,7 +74,7 @@ def train_streamed(stream: streams.Stream, choices: Choices, settings: Settings)
     layout = fit_layout(found.summary, choices, settings.classifies)
     encoding, classes = layout.encoding, layout.target.classes
     if encoding.width > MOST_COLUMNS:
-        raise InputError(
+        raise Unstreamable(
             f"Counting one for each level, the table has {encoding.width:,} columns, and a "
             f"streamed check takes {MOST_COLUMNS}. Ignore some."
         )
@@ -168,7 +168,7 @@ def _bare(estimator: Any) -> Any:
 def _collinear(direction: Floats, layout: Layout, choices: Choices) -> InputError:
     sizes = {f.name: np.abs(direction[at]).max() for f, at in layout.encoding.spans()}
     names = [name for name, size in sizes.items() if size > 0.01 * max(sizes.values())]
-    return InputError(
+    return Unstreamable(
         f"Column {listed(names)} can all but be computed from each other, which a streamed check "
         f"cannot take. Leave one out, with {choices.spell('ignore', names[-1])}."
     )

@@ -1,20 +1,19 @@
 """A Parquet file, or a folder of them, as batches."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from nullproof._core.errors import InputError
 from nullproof._table import parquet
-from nullproof._table.frames import listed
 from nullproof._table.options import ReadOptions, Remarks
-from nullproof._table.read import naming, warn_unused
+from nullproof._table.parquet_folder import folder_files, require_same_columns, with_constants
+from nullproof._table.read import warn_unused
+from nullproof._table.source import naming
 from nullproof._table.streams import stream
 from nullproof._table.user_table import UserTable
 
@@ -42,9 +41,7 @@ class ParquetForm:
                 yield stream.Batch((source.number, at), self.table(rows, source, Remarks()))
 
     def table(self, rows: pa.RecordBatch, source: Source, remarks: Remarks) -> UserTable:
-        for name, value in source.constants.items():
-            if name not in self.names:
-                rows = rows.append_column(name, pa.repeat(value, len(rows)))
+        rows = with_constants(rows, source.constants)
         return UserTable.of_frame(parquet.as_frame(rows, self.options, remarks), remarks)
 
 
@@ -54,7 +51,7 @@ def parquet_sources(
     """With a table that has the columns and no rows."""
     sources: list[Source] = []
     schemas, remarks = {}, Remarks()
-    for file, constants in _files(path).items():
+    for file, constants in (folder_files(path) if path.is_dir() else {path: {}}).items():
         with naming(file), parquet.damage_named(), _opened(file) as opened:
             about, schemas[file] = opened.metadata, opened.schema_arrow
         cells = _BATCHES_A_SOURCE * stream.BATCH_CELLS
@@ -67,11 +64,7 @@ def parquet_sources(
     if not sources:
         raise InputError(f"{path}: It holds no Parquet rows.")
     first = schemas[sources[0].path]
-    for file, schema in schemas.items():
-        if odd := set(schema.names) ^ set(first.names):
-            raise InputError(
-                f"{file} and {sources[0].path} differ in the column {listed(sorted(odd))}."
-            )
+    require_same_columns(schemas)
     warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
     form = ParquetForm(options, first.names)
     with naming(path):
@@ -81,24 +74,3 @@ def parquet_sources(
 def _opened(path: Path) -> pq.ParquetFile:
     # Without the buffer, a whole row group is read at once, however long.
     return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-
-
-def _files(path: Path) -> dict[Path, dict[str, Any]]:
-    """In order, part.9 before part.10. As in Spark, a name that starts with . or _ is no data."""
-    if not path.is_dir():
-        return {path: {}}
-    inside = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    names = [str(own) for own in inside if not any(part[0] in "._" for part in own.parts)]
-    names.sort(
-        key=lambda name: [
-            own.zfill(20) if own.isdigit() else own for own in re.split(r"(\d+)", name)
-        ]
-    )
-    if not names:
-        return {}
-    with naming(path / names[0]), parquet.damage_named():
-        files = [str(path / name) for name in names]
-        dataset = ds.dataset(files, partitioning="hive", partition_base_dir=str(path))
-    keys = [ds.get_partition_keys(own.partition_expression) for own in dataset.get_fragments()]
-    every = dict.fromkeys(name for own in keys for name in own)
-    return {Path(file): every | own for file, own in zip(files, keys, strict=True)}

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nullproof._core.arrays import Mask
-from nullproof._core.errors import InputError
+from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.progress import report
 from nullproof._table.rewrite import is_parquet, rewritten
 from nullproof._table.streams.stream import Batch
@@ -70,7 +70,7 @@ def join(pieces: list[Piece], output: Destination, draft: Path) -> None:
         schema = pa.unify_schemas([own.schema for own in pieces], promote_options="permissive")
         _join_parquet(pieces, schema, output.is_folder, draft)
     except pa.ArrowException as error:
-        raise InputError(
+        raise Unstreamable(
             f"A column changes its type down the table ({error}). Write a .csv file, or pass "
             "--text."
         ) from None

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from nullproof._core.errors import InputError
+from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.parts import DaskParts, Parts
 from nullproof._table import parquet, workbook
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions
@@ -48,7 +48,7 @@ def scan(path: Path, options: ReadOptions, *, on_cluster: bool = False) -> Strea
     if real.is_dir() or start.startswith(parquet.SIGNATURE):
         form, sources, head = parquet_sources(real, options)
     elif start.startswith(workbook.SIGNATURES):
-        raise InputError(f"{path}: A workbook cannot be streamed. Save it as CSV or Parquet.")
+        raise Unstreamable(f"{path}: A workbook cannot be streamed. Save it as CSV or Parquet.")
     else:
         if start.startswith(b"\x1f\x8b"):
             if on_cluster:
@@ -63,7 +63,9 @@ def scan(path: Path, options: ReadOptions, *, on_cluster: bool = False) -> Strea
 def _start_of(path: Path) -> bytes:
     try:
         if path.exists() and not path.is_file():
-            raise InputError(f"{path}: Streaming reads a file several times, so it takes no pipe.")
+            raise Unstreamable(
+                f"{path}: Streaming reads a file several times, so it takes no pipe."
+            )
         with path.open("rb") as file:
             return file.read(8)
     except OSError as error:
@@ -75,5 +77,5 @@ def _unpacked(path: Path, copy: Path) -> Path:
         with gzip.open(path) as packed, copy.open("wb") as plain:
             shutil.copyfileobj(packed, plain)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: Cannot unpack it into {copy.parent} ({error}).") from None
+        raise Unstreamable(f"{path}: Cannot unpack it into {copy.parent} ({error}).") from None
     return copy

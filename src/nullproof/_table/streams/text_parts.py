@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from nullproof._core.errors import InputError
+from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.progress import report
 from nullproof._table.cell_text import Style
 from nullproof._table.conversion import Converter
 from nullproof._table.delimited import split_more, split_text
 from nullproof._table.layout import TextTable, continued, find_table
 from nullproof._table.options import ReadOptions, Remarks
-from nullproof._table.read import Reading, naming
-from nullproof._table.source import decode, detect_encoding
+from nullproof._table.read import Reading
+from nullproof._table.source import decode, detect_encoding, naming
 from nullproof._table.streams.stream import Batch
 from nullproof._table.user_table import UserTable
 
@@ -66,7 +66,7 @@ class TextForm:
         for name, style in styles.items():
             pairs = zip(style, self.styles[name], strict=True)
             if any(later and first and later != first for later, first in pairs):
-                raise InputError(
+                raise Unstreamable(
                     f"After line {source.first_line}, column {name!r} changes its decimal mark, "
                     "unit or order of day and month. Write it one way."
                 )
@@ -87,7 +87,7 @@ def text_sources(
         if not codecs.encode("a\n", str(options.encoding)).endswith(b"a\n") or (
             len(blocks) > 1 and "\n" not in text
         ):
-            raise InputError(
+            raise Unstreamable(
                 "To be streamed, it must be UTF-8 or a one-byte encoding, with line feeds."
             )
         written = find_table(split_text(text, options, remarks), options, remarks)
@@ -131,7 +131,7 @@ def _blocks(path: Path) -> Iterator[Source]:
         data = _read(path, Source(0, start, min(BLOCK_BYTES, total - start), 0, False))
         size = len(data) if start + len(data) == total else _last_record_end(data)
         if not size:
-            raise InputError(
+            raise Unstreamable(
                 f"Line {line} is over {BLOCK_BYTES:,} bytes long. Lines must end in a line feed."
             )
         yield Source(number, start, size, line, start + size == total)
