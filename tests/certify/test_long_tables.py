@@ -143,3 +143,9 @@ def test_the_long_and_wide_solvers_reach_the_optimum(rows, width, seed, C):
     least = case.loss(X, case.optimum([X]))
     assert case.loss(X, found.w) == pytest.approx(least, rel=1e-6)
     assert least * (1 - 1e-6) <= loss.floor(table, np.ones(width), found) <= least * (1 + 1e-9)
+
+
+def test_the_wide_solver_stands_aside_when_an_offset_spoils_it():
+    X, y = labelled_table(30, 50)
+    X[:, 0] += 1e7
+    assert Case("hinge", X, y, 1.0).fit().certificate_.verdict == "certain"

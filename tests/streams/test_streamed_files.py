@@ -188,3 +188,18 @@ def test_a_terminal_shows_progress_and_a_real_signal_leaves_nothing(visits, stor
     os.close(screen)
     assert process.returncode == 128 + stop
     assert [path.name for path in Path().iterdir()] == ["a.parquet"]
+
+
+def test_open_bounds_and_a_weak_penalty_on_levels_get_a_verdict(stored):
+    stream = nullproof.scan_table(stored("a.parquet"))
+    assert nullproof.check(stream, "again", bounds="unbounded").certificate.verdict == "not_certain"
+    assert nullproof.check(stream, "cost", model="ridge", alpha=1e-7).certificate.certified
+
+
+def test_an_outlier_does_not_keep_a_complete_table_from_being_certain(stored):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.standard_normal(20_000)})
+    table["y"] = table["x"] + rng.standard_normal(20_000) > 0
+    table.loc[0] = 1e6, True
+    stream = nullproof.scan_table(stored("a.parquet", table))
+    assert nullproof.check(stream, "y", C=1e4).certificate.verdict == "certain"

@@ -25,6 +25,14 @@ from nullproof._core.repeatable import one_thread, seed_of
 _ARRAY = {"dtype": np.float64, "order": "C", "ensure_all_finite": "allow-nan"}
 
 
+def refuse_huge(*arrays: Floats) -> None:
+    if any(np.any((np.abs(values) > LARGEST) & np.isfinite(values)) for values in arrays):
+        raise InputError(
+            f"X or its bounds hold a value beyond ±{LARGEST:g}. Rescale that column, or use inf "
+            "for an open bound."
+        )
+
+
 @contextmanager
 def repeatable() -> Iterator[None]:
     """Overflow just loosens a bound."""
@@ -72,12 +80,7 @@ class CertainEstimator(Estimator):
         self._rules = column_rules(X, self.bounds, self.one_hot_groups, names)
         table = bound_table(X, self._rules, low, high)
         extremes = np.array([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)])
-        for values in (extremes, table.holes.low, table.holes.high):
-            if np.any((np.abs(values) > LARGEST) & np.isfinite(values)):
-                raise InputError(
-                    f"X or its bounds hold a value beyond ±{LARGEST:g}. Rescale that column, "
-                    "or use inf for an open bound."
-                )
+        refuse_huge(extremes, table.holes.low, table.holes.high)
         return table, y
 
     def _targets(self, y: Any) -> list[Floats]:

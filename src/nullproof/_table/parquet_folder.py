@@ -37,7 +37,7 @@ def folder_files(path: Path) -> dict[Path, dict[str, Any]]:
     # As in Spark, a name that starts with . or _ is no data.
     names = [str(own) for own in inside if not any(part[0] in "._" for part in own.parts)]
     if not names:
-        raise InputError(f"{path}: This directory holds no Parquet files.")
+        raise InputError(f"{path}: This is a directory, with no Parquet files in it.")
     files = [path / name for name in sorted(names, key=_in_number_order)]
     for file in files:
         with naming(file), parquet.damage_named(), file.open("rb") as opened:

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -112,19 +113,22 @@ def read_cells(path: FilePath) -> TextTable:
 def _read(path: FilePath, options: ReadOptions) -> Reading:
     remarks, real = Remarks(), Path(path).expanduser()
     if os.path.isdir(real):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _of_parquet(read_folder(real, options, remarks), options, remarks)
+        return _of_parquet(partial(read_folder, real), options)
     with naming(path):
         data = _load(path)
         if data.startswith(parquet.SIGNATURE):
-            return _of_parquet(parquet.read_parquet(data, options, remarks), options, remarks)
+            return _of_parquet(partial(parquet.read_parquet, data), options)
         written = _split(data, options, remarks)
         converter = Converter(written, options, remarks)
         table = converter.table()
     return Reading(table, remarks.notes, remarks.warnings, written.lines, written, converter.styles)
 
 
-def _of_parquet(table: pd.DataFrame, options: ReadOptions, remarks: Remarks) -> Reading:
-    warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
+def _of_parquet(
+    read: Callable[[ReadOptions, Remarks], pd.DataFrame], options: ReadOptions
+) -> Reading:
+    warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks := Remarks())
+    table = read(options, remarks)
     return Reading(table, remarks.notes, remarks.warnings, np.arange(1, len(table) + 1), None, {})
 
 

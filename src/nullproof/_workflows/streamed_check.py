@@ -168,9 +168,11 @@ def _bare(estimator: Any) -> Any:
 def _collinear(direction: Floats, layout: Layout, choices: Choices) -> InputError:
     sizes = {f.name: np.abs(direction[at]).max() for f, at in layout.encoding.spans()}
     names = [name for name, size in sizes.items() if size > 0.01 * max(sizes.values())]
+    fault = "can all but be computed from each other" if names[1:] else "has one observed value"
     return Unstreamable(
-        f"Column {listed(names)} can all but be computed from each other, which a streamed check "
-        f"cannot take. Leave one out, with {choices.spell('ignore', names[-1])}."
+        f"Column {listed(names)} {fault}, which a streamed check takes only with a penalty. Use "
+        f"{choices.spell('model', 'ridge')}, a stronger penalty, or "
+        f"{choices.spell('ignore', names[-1])}."
     )
 
 

@@ -53,10 +53,11 @@ class CornerProver:
         while len(self._stages) > 1 and 1.2 * self._promise(self._stages[0])[0] > target:
             self._stages.pop(0)
         # A hopeless bound is still worth stating, but not the dearest stage.
-        sides = self._stages.pop(0) if self._promise(self._stages[0])[0] < 2 * target else 2
+        is_hopeful = self._promise(self._stages[0])[0] < 2 * target
+        sides = self._stages.pop(0) if is_hopeful else 2
         self.upper = min(self.upper, self._bound(self._promise(sides)[1], sides))
         budget.spend("Tightening the proof", 2**sides / 4)
-        self.exhausted = not self._stages or not self.upper < 2 * target
+        self.exhausted = not (is_hopeful and self._stages and self.upper < 2 * target)
 
     def suspects(self) -> list[Floats]:
         return self._rivals

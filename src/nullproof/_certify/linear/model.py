@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nullproof._certify.base_estimator import CertainEstimator, repeatable
+from nullproof._certify.base_estimator import CertainEstimator, refuse_huge, repeatable
 from nullproof._certify.bounds import BoundedTable, ColumnRules, bound_table
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.linear.problem import LinearProblem
@@ -71,6 +71,7 @@ class LinearModel(CertainEstimator):
 
     def _fit_pieces(self, rules: ColumnRules, targets: list[tuple[Pieces, Outputs]]) -> None:
         """Fit on a table that is not in memory. Only the model and its certificates are kept."""
+        refuse_huge(rules.low, rules.high)
         strength, middle = getattr(self, self._strength), np.array([targets[0][0].mean])
         self._objective = Objective(
             self._loss, strength, True, rules.mean[None], middle, rules.groups

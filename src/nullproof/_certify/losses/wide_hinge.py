@@ -34,6 +34,9 @@ def solve_wide(rows: Rows, C: float, start: Floats | None) -> tuple[Floats, Floa
         joining = ~on & np.where(short, margins > 1 + _SLACK, margins < 1 - _SLACK)
         leaving = on & ~((shares >= 0) & (shares <= 1))
         if not (joining.any() or leaving.any()):
-            return duals @ rows.A, shares
+            # The ridge, and rounding in the products, spoil the model if a column is far from 0.
+            shortfall = 1 - rows.y * (rows.A @ (w := duals @ rows.A))
+            gap = cost @ (shortfall.clip(0) - shares * shortfall)
+            return (w, shares) if gap <= _SLACK * cost.sum() else None
         on, short = (on & ~leaving) | joining, (short & ~joining) | (shares > 1)
     return None

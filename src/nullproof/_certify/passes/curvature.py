@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullproof._certify.passes.expansion import Expansion
+from nullproof._certify.passes.expansion import Expansion, Frame
 from nullproof._certify.rows import rounding
 from nullproof._core.arrays import Floats
 
@@ -67,8 +67,8 @@ class Curvature:
         return max(float(np.trapezoid(downhill, ends)) * (1 + 1e-9), quadratic)
 
 
-def bowl(expansion: Expansion, matrix: Floats) -> Bowl | None:
-    """`matrix` is that of the expansion's frame."""
+def bowl(expansion: Expansion, frame: Frame, w: Floats) -> Bowl | None:
+    """The expansion is at `w`."""
     if (curvature := Curvature.of(expansion)) is None:
         return None
     gradient, stretch = expansion.gradient, curvature.stretch
@@ -76,17 +76,17 @@ def bowl(expansion: Expansion, matrix: Floats) -> Bowl | None:
 
     def regret(bound: float, error: float) -> float:
         # No gap is negative, so the whole bound may be taken for a gradient's.
-        return curvature.fall(float(np.sqrt(2 * bound)) + error)
+        return curvature.fall(float(np.sqrt(2 * bound)) + error) + frame.excess(w)
 
-    whiten = matrix @ curvature.matrix
+    whiten = frame.matrix @ curvature.matrix
     return Bowl(
-        whiten, np.abs(matrix), stretch, gradient @ curvature.matrix, error * stretch, regret
+        whiten, np.abs(frame.matrix), stretch, gradient @ curvature.matrix, error * stretch, regret
     )
 
 
-def floor(expansion: Expansion, matrix: Floats) -> float:
+def floor(expansion: Expansion, frame: Frame, w: Floats) -> float:
     """A proved lower bound on the least value of an objective that is never negative."""
-    if (own := bowl(expansion, matrix)) is None:
+    if (own := bowl(expansion, frame, w)) is None:
         return 0.0
     fall = own.regret(float(own.gradient @ own.gradient) / 2, own.gradient_error)
     least = (expansion.value - expansion.error) * (1 - rounding(0)) - fall

@@ -7,12 +7,13 @@ The logistic curvature then changes by a factor of at most e to that amount.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import fsum
 
 import numpy as np
 
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.rows import EPSILON, Rows, rounding
-from nullproof._core.arrays import Floats
+from nullproof._core.arrays import Floats, Indices
 from nullproof._core.parts import Parts
 
 #: Rows are grouped by length, in this many classes for each doubling.
@@ -22,12 +23,18 @@ _MOST_ANCHORS = 12
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The columns of `matrix` span every change of weights that can alter the objective."""
+    """The columns of `matrix` span every change of weights that can alter a score."""
 
     objective: Objective
     matrix: Floats
     #: False if the lengths do not matter: the loss is quadratic, or no bound will be drawn.
     measures: bool
+    groups: tuple[Indices, ...]
+
+    def excess(self, w: Floats) -> float:
+        """The penalty that a category's weights would shed by summing to 0. No step can do that."""
+        penalty = self.objective.penalty
+        return float(sum(penalty[own[0]] * fsum(w[own]) ** 2 / len(own) for own in self.groups))
 
     @cached_property
     def inverse(self) -> Floats:
@@ -73,13 +80,14 @@ class Expansion:
         hessians = _by_length(whitened, curvature, blur if frame.measures else None)
         trace, blur = sum(map(np.trace, hessians.values())), blur * np.sqrt(curvature.sum())
         relative = rounding(count) + (np.expm1(off) if frame.measures else 0.0)
+        underflow = 1e-300 * count * (1 + frame.most_curvature) * (1 + reach**2)
         return cls(
             value,
             rounding(count) * value + off * (slopes + drift),
             whitened @ slope,
             reach * (rounding(count + len(w)) * slopes + drift),
             hessians,
-            relative * trace + blur * (2 * np.sqrt(trace) + blur),
+            relative * trace + blur * (2 * np.sqrt(trace) + blur) + underflow,
             count,
             slopes,
             magnitude,
@@ -193,7 +201,10 @@ class Expanded:
         if not later <= slack + share * quadratic or not np.isfinite(later):
             return self.at(w)
         anchor, own = self._anchors[at]
-        return own if np.array_equal(anchor, w) else own.moved(self._frame, anchor, w)
+        found = own if np.array_equal(anchor, w) else own.moved(self._frame, anchor, w)
+        # Far out, a curvature underflows to 0 and hides the remainder, though not from the error.
+        is_near = found is own or found.error <= 2 * (own.error + slack + share * quadratic)
+        return found if is_near else self.at(w)
 
 
 def of_penalty(frame: Frame, w: Floats) -> Expansion:

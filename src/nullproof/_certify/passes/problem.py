@@ -19,7 +19,7 @@ from nullproof._certify.passes.curvature import bowl, floor
 from nullproof._certify.passes.expansion import Expanded, Expansion, Frame, of_penalty, total
 from nullproof._certify.passes.pieces import Block, Pieces, rule_of
 from nullproof._certify.passes.prover import PassProver
-from nullproof._certify.passes.start import descend, start
+from nullproof._certify.passes.start import descend, start, whitened
 from nullproof._certify.problem import Fit, Game, Prover
 from nullproof._certify.rows import Rows, rounding
 from nullproof._certify.search import Settings
@@ -30,6 +30,7 @@ from nullproof._core.parts import Parts, added
 MOST_COLUMNS = 500
 _KEPT_REPAIRS = 64
 _WORST_CASE_STEPS = 30
+_LEAST_CURVATURE = 0.1
 #: What an expansion may leave unknown: in a proof, as a share of the baseline loss; in a search,
 #: as shares of the threshold and of the distance covered.
 _EXACT, _OF_THRESHOLD, _OF_DISTANCE = 1e-8, 0.02, 0.1
@@ -57,34 +58,42 @@ class PassProblem(Game[Floats]):
         self.width, self._blocks = len(objective.penalty), pieces.blocks(objective)
         self.plausible = rule_of(rules.PLAUSIBLE, np.zeros(self.width))
         none = np.zeros(self.width)
-        count, holed, unbounded = self._blocks.map(_tally).reduce(added, "Counting holes") or (
-            0,
-            none,
-            none,
-        )
+        tally = self._blocks.map(_tally).reduce(added, "Counting holes")
+        count, holed, unbounded = tally or (0, none, none)
         self.doubtful_rows, self._holed, self._unbounded = count, holed > 0, unbounded > 0
         rows = [pieces.rows(objective), self._repaired(self.plausible)]
-        self._frame, self._rough, self.baseline = start(objective, rows, pieces.groups, pieces.mean)
-        self._complete = Expanded(self._frame, rows[0], "Reading the complete rows")
-        self.rows = int(self._complete.at(self._rough).rows) + count
-        self.fit_cost = objective.loss.passes_per_fit * self.rows * self.width * (self.width + 30)
+        self._frame, self._filled, self.baseline = start(
+            objective, rows, pieces.groups, pieces.mean
+        )
         self._threshold = settings.threshold(self.baseline)
-        self._by_rule: dict[bytes, Expanded] = {}
-        self._complete_floor = floor(self._fixed(self._rough, exact=True), self._frame.matrix)
+        for is_last in (False, True):
+            self._complete = Expanded(self._frame, rows[0], "Reading the complete rows")
+            self._by_rule: dict[bytes, Expanded] = {}
+            self.rows = int(self._complete.at(self._filled).rows) + count
+            self._filled = self._solve([self.plausible], np.ones(1), self._filled, exact=True)
+            here = self._expand([self.plausible], np.ones(1), self._filled, exact=True)
+            # An outlier can make the rough fit's curvature quite unlike the optimum's.
+            if is_last or np.linalg.eigvalsh(np.nan_to_num(here.hessian))[0] > _LEAST_CURVATURE:
+                break
+            self._frame = whitened(self._frame, here)
+        self.fit_cost = objective.loss.passes_per_fit * self.rows * self.width * (self.width + 30)
+        self._complete_floor = floor(
+            self._fixed(self._filled, exact=True), self._frame, self._filled
+        )
 
     def proposals(self) -> Iterator[tuple[str, Floats]]:
-        filled = self._solve([self.plausible], np.ones(1), self._rough, exact=True)
+        filled = self._filled
         # Least squares is certain only by ignoring the incomplete columns (Theorem 4.2).
         if self._unbounded.any() or (self.doubtful_rows and not self._frame.measures):
             yield "complete_columns", self._solve_without(self._holed, filled)
         yield "mean_filled" if self.doubtful_rows else "complete_rows", filled
 
     def fit(self, repairs: Sequence[Floats], weights: Floats, start: Floats | None) -> Fit[Floats]:
-        w = self._solve(repairs, weights, self._rough if start is None else start, exact=False)
+        w = self._solve(repairs, weights, self._filled if start is None else start, exact=False)
 
         def proved() -> float:
             best = self._solve(repairs, weights, w, exact=False, share=0.0)
-            return floor(self._expand(repairs, weights, best, exact=True), self._frame.matrix)
+            return floor(self._expand(repairs, weights, best, exact=True), self._frame, best)
 
         return Fit(w, proved)
 
@@ -117,7 +126,7 @@ class PassProblem(Game[Floats]):
 
     def simple_bound(self, model: Floats) -> float:
         fixed = self._fixed(model, exact=True)
-        self._complete_floor = max(self._complete_floor, floor(fixed, self._frame.matrix))
+        self._complete_floor = max(self._complete_floor, floor(fixed, self._frame, model))
         each = self._blocks.map(partial(_worst_loss, self._frame, model))
         worst, blocks = (
             each.reduce(np.add, "Finding the worst losses") if self.doubtful_rows else (0, 0)
@@ -144,7 +153,9 @@ class PassProblem(Game[Floats]):
         return self.objective.representable(origin + matrix @ z)
 
     def prover(self, model: Floats) -> Prover[Floats] | None:
-        own = bowl(self._fixed(model, exact=True), self._frame.matrix)
+        own = (
+            bowl(self._fixed(model, exact=True), self._frame, model) if self.doubtful_rows else None
+        )
         return own and PassProver(self._blocks, self._groups, model, own, self._threshold)
 
     def cell_bounds(self) -> CellBounds:

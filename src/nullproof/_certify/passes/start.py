@@ -1,6 +1,7 @@
 """The first passes: a rough fit on the mean-filled table, whose curvature gives the frame."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ def start(
     objective: Objective, rows: Sequence[Parts[Rows]], groups: tuple[Indices, ...], mean: float
 ) -> Start:
     is_curved = objective.loss.third_derivative > 0
-    frame = Frame(objective, _directions(objective, groups), measures=False)
+    frame = Frame(objective, _directions(objective, groups), False, groups)
     sets = [Expanded(frame, own, "Fitting the model") for own in rows]
 
     def expand(w: Floats) -> Expansion:
@@ -45,12 +46,16 @@ def start(
     here = expand(w)
     baseline = here.value
     w, here = descend(expand, frame.matrix, w, here, _ROUGH if is_curved else np.inf, 0.0)
+    return Start(replace(whitened(frame, here), measures=is_curved), w, baseline)
+
+
+def whitened(frame: Frame, here: Expansion) -> Frame:
+    """A frame in which this expansion's curvature is the identity."""
     unit = 1 / np.sqrt(np.maximum(np.diag(here.hessian), 1e-300))
     values, basis = np.linalg.eigh(np.nan_to_num(here.hessian * unit * unit[:, None]))
     if not values[0] > _FLATTEST:
         raise Collinear(frame.matrix @ basis[:, 0])
-    matrix = frame.matrix @ (unit[:, None] * basis / np.sqrt(values))
-    return Start(Frame(objective, matrix, is_curved), w, baseline)
+    return replace(frame, matrix=frame.matrix @ (unit[:, None] * basis / np.sqrt(values)))
 
 
 def descend(
@@ -84,10 +89,8 @@ def descend(
 
 
 def _directions(objective: Objective, groups: tuple[Indices, ...]) -> Floats:
-    """With no penalty, moving all of a category's weights alike only mimics the intercept."""
+    """Moving all of a category's weights alike only mimics the intercept."""
     directions = np.eye(len(objective.penalty))
-    if objective.penalty.any() or not groups:
-        return directions
     for group in groups:
         directions[np.ix_(group, group[1:])] = null_space(np.ones((1, len(group))))
     return np.delete(directions, [group[0] for group in groups], axis=1)

@@ -26,6 +26,7 @@ class Source(NamedTuple):
     row_groups: list[int]
     #: The columns that the folders' names give, as in year=2024.
     constants: dict[str, Any]
+    size: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class ParquetForm:
 
     def batches(self, source: Source) -> Iterator[stream.Batch]:
         with naming(source.path), parquet.damage_named(), _opened(source.path) as file:
+            if source.path.stat().st_size != source.size:
+                raise InputError("The file changed while it was being read.")
             size = 1 + stream.BATCH_CELLS // len(self.names)
             batches = file.iter_batches(size, source.row_groups, self.names, use_threads=False)
             for at, rows in enumerate(batches):
@@ -57,7 +60,7 @@ def parquet_sources(
         cells = _BATCHES_A_SOURCE * stream.BATCH_CELLS
         for at in range(about.num_row_groups):
             if cells >= _BATCHES_A_SOURCE * stream.BATCH_CELLS:
-                sources.append(Source(len(sources), file, [], constants))
+                sources.append(Source(len(sources), file, [], constants, file.stat().st_size))
                 cells = 0
             sources[-1].row_groups.append(at)
             cells += about.row_group(at).num_rows * about.num_columns
