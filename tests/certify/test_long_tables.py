@@ -7,6 +7,7 @@ import pytest
 from brute_force import Case, assert_true_certificate, labelled_table, random_case, seeded
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from nullproof._certify.base_estimator import repeatable
 from nullproof._certify.bounds import bound_table, column_rules
@@ -18,10 +19,13 @@ from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.losses import long_hinge, wide_hinge
 from nullproof._certify.losses.hinge import HingeLoss
 from nullproof._certify.passes import pieces
+from nullproof._certify.passes.expansion import Frame
+from nullproof._certify.passes.kurtosis import decay_rate
 from nullproof._certify.passes.problem import Outputs, PassProblem
 from nullproof._certify.passes.start import Collinear
 from nullproof._certify.rows import Rows
 from nullproof._certify.search import Settings
+from nullproof._core.parts import Parts, slices
 
 seeds = st.integers(0, 10**6)
 smooth = pytest.mark.parametrize("kind", ["squared", "logistic"])
@@ -149,3 +153,18 @@ def test_the_wide_solver_stands_aside_when_an_offset_spoils_it():
     X, y = labelled_table(30, 50)
     X[:, 0] += 1e7
     assert Case("hinge", X, y, 1.0).fit().certificate_.verdict == "certain"
+
+
+@seeded(30)
+@given(seed=seeds, tails=st.sampled_from([3, 100]))
+def test_the_decay_rate_bounds_the_curvature_along_any_ray(seed, tails):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_t(tails, (200, 3)), rng.choice([-1.0, 1.0], 200)
+    objective = Objective("logistic", 2.0, True, X, y, ())
+    A, w, matrix = objective.design(X), rng.standard_normal(4), rng.standard_normal((4, 4))
+    rows = Parts([Rows.unweighted(A[at], y[at]) for at in slices(200, 70)], lambda own: [own])
+    rate = decay_rate(rows, Frame(objective, np.eye(4), True, ()), matrix, w)
+    rays = rng.standard_normal((4, 3000))
+    moves = A @ matrix @ (rays / np.linalg.norm(rays, axis=0))
+    largest = np.max(2 * expit(A @ w) * expit(-A @ w) @ moves**4)
+    assert largest <= rate**2 <= 2 * largest

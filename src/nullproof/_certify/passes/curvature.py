@@ -1,6 +1,5 @@
 """How far an objective can fall from one model, given its gradient and its least curvature."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,19 +13,6 @@ from nullproof._core.arrays import Floats
 _GRID = np.append(np.linspace(0, 2, 33), np.geomspace(2.2, 30, 16))
 
 
-class Bowl(NamedTuple):
-    """The penalty and the complete rows around a model, where a step z moves it by whiten @ z."""
-
-    whiten: Floats
-    #: Errors e in a gradient by the weights are at most stretch · ‖e @ sizes‖ in z.
-    sizes: Floats
-    stretch: float
-    gradient: Floats
-    gradient_error: float
-    #: From a bound on gap + ‖gradient‖² / 2, and one on the gradient's error, to one on the regret.
-    regret: Callable[[float, float], float]
-
-
 @dataclass(frozen=True)
 class Curvature:
     """In the coordinates z with step = `matrix` @ z, the curvature at the start is at least 1."""
@@ -36,6 +22,8 @@ class Curvature:
     lengths: Floats
     hessians: Floats
     error: float
+    #: The curvature at a distance s is also at least e^(−rate·s).
+    rate: float = np.inf
 
     @classmethod
     def of(cls, expansion: Expansion) -> "Curvature | None":
@@ -61,26 +49,43 @@ class Curvature:
         ends = gradient * _GRID
         decayed = np.tensordot(np.exp(-np.outer(ends[1:], self.lengths)), self.hessians, 1)
         least = (np.linalg.eigvalsh(decayed)[:, 0] - self.error).clip(0, 1)
+        least = np.fmax(least, np.exp(-self.rate * ends[1:]))
         downhill = (gradient - np.append(0, np.cumsum(least * np.diff(ends)))).clip(0)
         if downhill[-1] > 0:
             return np.inf
         return max(float(np.trapezoid(downhill, ends)) * (1 + 1e-9), quadratic)
 
 
+class Bowl(NamedTuple):
+    """The penalty and the complete rows around a model, where a step z moves it by whiten @ z."""
+
+    whiten: Floats
+    #: Errors e in a gradient by the weights are at most curvature.stretch · ‖e @ sizes‖ in z.
+    sizes: Floats
+    curvature: Curvature
+    gradient: Floats
+    gradient_error: float
+    excess: float
+
+    def regret(self, bound: float, error: float) -> float:
+        """From a bound on gap + ‖gradient‖² / 2, and one on the gradient's error."""
+        # No gap is negative, so the whole bound may be taken for a gradient's.
+        return self.curvature.fall(float(np.sqrt(2 * bound)) + error) + self.excess
+
+
 def bowl(expansion: Expansion, frame: Frame, w: Floats) -> Bowl | None:
     """The expansion is at `w`."""
     if (curvature := Curvature.of(expansion)) is None:
         return None
-    gradient, stretch = expansion.gradient, curvature.stretch
+    gradient, matrix = expansion.gradient, curvature.matrix
     error = expansion.gradient_error + rounding(len(gradient)) * float(np.abs(gradient).sum())
-
-    def regret(bound: float, error: float) -> float:
-        # No gap is negative, so the whole bound may be taken for a gradient's.
-        return curvature.fall(float(np.sqrt(2 * bound)) + error) + frame.excess(w)
-
-    whiten = frame.matrix @ curvature.matrix
     return Bowl(
-        whiten, np.abs(frame.matrix), stretch, gradient @ curvature.matrix, error * stretch, regret
+        frame.matrix @ matrix,
+        np.abs(frame.matrix),
+        curvature,
+        gradient @ matrix,
+        error * curvature.stretch,
+        frame.excess(w),
     )
 
 

@@ -14,6 +14,7 @@ from nullproof._certify.doubt import column_leads, shares_of
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.linear.worst_case import bfgs
 from nullproof._certify.losses.newton import PositiveSystem
+from nullproof._certify.passes import kurtosis
 from nullproof._certify.passes import pieces as rules
 from nullproof._certify.passes.curvature import bowl, floor
 from nullproof._certify.passes.expansion import Expanded, Expansion, Frame, of_penalty, total
@@ -61,13 +62,14 @@ class PassProblem(Game[Floats]):
         tally = self._blocks.map(_tally).reduce(added, "Counting holes")
         count, holed, unbounded = tally or (0, none, none)
         self.doubtful_rows, self._holed, self._unbounded = count, holed > 0, unbounded > 0
-        rows = [pieces.rows(objective), self._repaired(self.plausible)]
+        self._rows = pieces.rows(objective)
+        rows = [self._rows, self._repaired(self.plausible)]
         self._frame, self._filled, self.baseline = start(
             objective, rows, pieces.groups, pieces.mean
         )
         self._threshold = settings.threshold(self.baseline)
         for is_last in (False, True):
-            self._complete = Expanded(self._frame, rows[0], "Reading the complete rows")
+            self._complete = Expanded(self._frame, self._rows, "Reading the complete rows")
             self._by_rule: dict[bytes, Expanded] = {}
             self.rows = int(self._complete.at(self._filled).rows) + count
             self._filled = self._solve([self.plausible], np.ones(1), self._filled, exact=True)
@@ -156,7 +158,13 @@ class PassProblem(Game[Floats]):
         own = (
             bowl(self._fixed(model, exact=True), self._frame, model) if self.doubtful_rows else None
         )
-        return own and PassProver(self._blocks, self._groups, model, own, self._threshold)
+        if own is None:
+            return None
+        rate = partial(kurtosis.decay_rate, self._rows, self._frame, own.curvature.matrix, model)
+        is_worth_it = self._frame.measures and self.width <= kurtosis.WIDEST
+        return PassProver(
+            self._blocks, self._groups, model, own, self._threshold, rate if is_worth_it else None
+        )
 
     def cell_bounds(self) -> CellBounds:
         return self._outputs.bounds

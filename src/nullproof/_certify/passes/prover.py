@@ -1,5 +1,7 @@
 """The tight bound of `linear.gradient_bound`, from sums over blocks of the doubtful rows."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -34,9 +36,16 @@ class _Sums(NamedTuple):
 
 class PassProver:
     def __init__(
-        self, blocks: Parts[Block], groups: tuple[Indices, ...], w: Floats, bowl: Bowl, unit: float
+        self,
+        blocks: Parts[Block],
+        groups: tuple[Indices, ...],
+        w: Floats,
+        bowl: Bowl,
+        unit: float,
+        decay_rate: Callable[[], float] | None,
     ) -> None:
-        """`unit` is about the size of the bound."""
+        """`unit` is about the size of the bound. `decay_rate` takes a dear pass over all rows."""
+        self._decay_rate, self._quadratic = decay_rate, (np.inf, 0.0)
         self._blocks, self._groups, self._w, self._bowl, self._unit = blocks, groups, w, bowl, unit
         self._whiten, size = bowl.whiten / np.sqrt(unit), len(bowl.gradient)
         self._probe = np.diag(np.append(1.0, np.full(size, 1 / np.sqrt(size))))
@@ -49,6 +58,12 @@ class PassProver:
             self._pass()
             if self.exhausted or self.upper <= target:
                 break
+        quadratic = self._quadratic[0]
+        is_lost_to_decay = quadratic < self._unit and self.upper > max(target, 1.05 * quadratic)
+        if self._decay_rate and is_lost_to_decay:
+            curvature = replace(self._bowl.curvature, rate=self._decay_rate())
+            self._bowl, self._decay_rate = self._bowl._replace(curvature=curvature), None
+            self.upper = min(self.upper, self._bowl.regret(*self._quadratic))
         budget.spend("Tightening the proof")
 
     def _pass(self) -> None:
@@ -58,12 +73,13 @@ class PassProver:
         )
         sums = self._blocks.map(summarise).reduce(added, "Tightening the proof")
         try:
-            upper = self._bound(sums)
+            quadratic = self._bound(sums)
         except np.linalg.LinAlgError:  # overflow, from astronomically wide bounds
-            upper = np.inf
-        is_stalled = self._passes > 3 and not upper < 0.98 * self.upper
+            quadratic = np.inf, 0.0
+        is_stalled = self._passes > 3 and not quadratic[0] < 0.98 * self._quadratic[0]
         self.exhausted = is_stalled or self._passes == _MOST_PASSES or self._moments is None
-        self.upper = min(self.upper, upper)
+        self._quadratic = min(self._quadratic, quadratic)
+        self.upper = min(self.upper, self._bowl.regret(*self._quadratic))
 
     def suspects(self) -> list[Floats]:
         if self._moments is None:
@@ -73,7 +89,8 @@ class PassProver:
         spread = np.sqrt(np.abs(variances).sum()) * axes[:, -1]
         return [self._w - self._unit * self._whiten @ (mean + way * spread) for way in (1, -1)]
 
-    def _bound(self, sums: _Sums) -> float:
+    def _bound(self, sums: _Sums) -> tuple[float, float]:
+        """The arguments of `Bowl.regret`."""
         bowl, self._moments = self._bowl, None
         centre = sums.centre + np.append(0, bowl.gradient / np.sqrt(self._unit))
         spread, total = sums.spread.copy(), sums.total
@@ -82,18 +99,20 @@ class PassProver:
             t = np.sqrt(np.sum((G @ self._probe) ** 2) + TINY)
             spread, total = spread + G.T @ G / t, total + t
         if not np.isfinite(spread.sum() + centre.sum() + sums.gap_error):
-            return np.inf
+            return np.inf, 0.0
         relaxed = QuadraticBound(centre, spread, total, sums.generators + len(centre), 1e-12)
         value = relaxed.value + 1e-7 * (abs(relaxed.value) + abs(centre[0]))
         # Sums of blocks, and the product of the two matrices, round too.
         growth = 1 + (sums.blocks + len(centre)) / 32
-        error = bowl.stretch * float(np.linalg.norm(growth * sums.gradient_error @ bowl.sizes))
+        error = bowl.curvature.stretch * float(
+            np.linalg.norm(growth * sums.gradient_error @ bowl.sizes)
+        )
         gaps = max(value, 0.0) * self._unit + growth * sums.gap_error
         self._probe = np.vstack(
             [self._probe[0], (np.outer(centre, self._probe[0]) + spread @ self._probe)[1:]]
         )
         self._moments = self._probe @ self._probe.T
-        return bowl.regret(gaps, error + bowl.gradient_error)
+        return gaps, error + bowl.gradient_error
 
     def _shared(self, lengths: Floats) -> list[tuple[float, Floats]]:
         """A category's ball lies among all its levels, which holds that of any block."""
