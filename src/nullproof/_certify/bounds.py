@@ -12,7 +12,8 @@ from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.errors import InputError
 from nullproof._core.parts import slices
 
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 200_000
+_ROWS_ABREAST = 64
 
 Names = Sequence[str] | None
 
@@ -86,10 +87,12 @@ class BoundedTable:
 
 
 def column_rules(X: Floats, bounds: Any, one_hot_groups: Any, names: Names) -> ColumnRules:
-    # In blocks, since nansum copies its argument.
-    blocks = [X[at] for at in slices(len(X), 1 + _BLOCK_CELLS // X.shape[1])]
-    observed = len(X) - sum(np.isnan(block).sum(axis=0) for block in blocks)
-    sums = sum(np.nansum(block, axis=0) for block in blocks)
+    observed, sums = np.full(X.shape[1], len(X)), np.zeros(X.shape[1])
+    for at in slices(len(X), 1 + _BLOCK_CELLS // X.shape[1]):
+        holes = np.flatnonzero(np.isnan(block := X[at].copy()))
+        block.ravel()[holes] = 0.0
+        observed -= np.bincount(holes % X.shape[1], minlength=X.shape[1])
+        sums += _down_columns(np.add, block)
     low, high = _column_bounds(X, bounds, names)
     groups = _groups(one_hot_groups, X.shape[1], names)
     # A column with no observed value has no mean: take the middle of its bounds, or else 0.
@@ -126,6 +129,15 @@ def _table_of(X: Floats, rules: ColumnRules, incomplete: Indices, every: Holes) 
     return BoundedTable(X, rules, incomplete, incomplete[is_open], settled, holes, every)
 
 
+def _down_columns(reduction: np.ufunc, X: Floats) -> Floats:
+    """NumPy is several times quicker along wide rows, so many are laid side by side first."""
+    if X.flags.c_contiguous and len(X) > _ROWS_ABREAST**2:
+        whole = len(X) - len(X) % _ROWS_ABREAST
+        abreast = reduction.reduce(X[:whole].reshape(-1, _ROWS_ABREAST * X.shape[1]))
+        X = np.vstack([abreast.reshape(_ROWS_ABREAST, -1), X[whole:]])
+    return reduction.reduce(X)
+
+
 def _label(column: int, names: Names) -> str:
     return repr(str(names[column])) if names is not None else str(column)
 
@@ -145,7 +157,7 @@ def _column_bounds(X: Floats, bounds: Any, names: Names) -> tuple[Floats, Floats
     width = X.shape[1]
     if isinstance(bounds, str) and bounds == "unbounded":
         return np.full(width, -np.inf), np.full(width, np.inf)
-    low, high = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
+    low, high = _down_columns(np.fmin, X), _down_columns(np.fmax, X)
     if isinstance(bounds, str) and bounds == "observed":
         return low, high
     if isinstance(bounds, Mapping):

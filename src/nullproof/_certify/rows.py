@@ -27,6 +27,8 @@ class Rows:
     weight: Floats
     #: So many leading rows are not rows of the table, but a factor that stands for them.
     mixed: int = 0
+    #: The first rows, whose `products` need not be worked out again.
+    head: "Rows | None" = None
 
     @classmethod
     def unweighted(cls, A: Floats, y: Floats) -> "Rows":
@@ -48,6 +50,14 @@ class Rows:
     def magnitude(self) -> Floats:
         """Each column's largest absolute value."""
         return np.maximum(self.A.max(axis=0, initial=0.0), -self.A.min(axis=0, initial=0.0))
+
+    @cached_property
+    def products(self) -> Floats:
+        """A Aᵀ."""
+        if self.head is None:
+            return self.A @ self.A.T
+        tail = self.A[(known := len(self.head)) :] @ self.A.T
+        return np.block([[self.head.products, tail[:, :known].T], [tail]])
 
     def score_error(self, w: Floats) -> float:
         """A bound on the rounding error of any row's score."""

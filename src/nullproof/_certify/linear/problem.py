@@ -137,10 +137,10 @@ class LinearProblem(Problem[Floats]):
         ]
         room, tail = self._room, Rows.stacked(parts)
         if len(room) != len(self.complete) + len(tail):
-            return Rows.stacked([self.complete, tail])
+            return replace(Rows.stacked([self.complete, tail]), head=self.complete)
         at = slice(len(self.complete), None)
         room.A[at], room.y[at], room.weight[at] = tail.A, tail.y, tail.weight
-        return Rows(room.A, room.y, room.weight, self.complete.mixed)
+        return Rows(room.A, room.y, room.weight, self.complete.mixed, self.complete)
 
     def _fit(self, rows: Callable[[], Rows], start: Floats | None) -> Fit[Floats]:
         solution = self.objective.solve(rows(), start)
@@ -148,7 +148,7 @@ class LinearProblem(Problem[Floats]):
         return Fit(model, lambda: self.loss.floor(rows(), self.penalty, solution))
 
     def _fit_on(self, rows: Rows, columns: Mask) -> Floats:
-        w = self.objective.solve(replace(rows, A=rows.A * columns)).w
+        w = self.objective.solve(replace(rows, A=rows.A * columns, head=None)).w
         return self.objective.representable(np.where(columns, w, 0.0))
 
 

@@ -18,18 +18,15 @@ def solve_wide(rows: Rows, C: float, start: Floats | None) -> tuple[Floats, Floa
     """
     if not _FEWEST_ROWS < len(rows) < rows.A.shape[1]:
         return None
-    products, cost = rows.A @ rows.A.T, C * rows.weight
-    # The ridge lets rows repeat.
-    products[np.diag_indices(len(rows))] *= 1 + 1e-12
+    products, cost = rows.products, C * rows.weight
     margins = np.ones(len(rows)) if start is None else rows.y * (rows.A @ start)
     on, short = margins < 1 + 1e-6, np.zeros(len(rows), dtype=bool)
     for _ in range(_MOST_PIVOTS):
         duals = rows.y * cost * short
         try:
-            factor = cho_factor(products[np.ix_(on, on)].T, overwrite_a=True, check_finite=False)
+            duals[on] = _solved(products[np.ix_(on, on)], (rows.y - products @ duals)[on])
         except LinAlgError:
             return None
-        duals[on] = cho_solve(factor, (rows.y - products @ duals)[on], check_finite=False)
         shares, margins = rows.y * duals / cost, rows.y * (products @ duals)
         joining = ~on & np.where(short, margins > 1 + _SLACK, margins < 1 - _SLACK)
         leaving = on & ~((shares >= 0) & (shares <= 1))
@@ -40,3 +37,10 @@ def solve_wide(rows: Rows, C: float, start: Floats | None) -> tuple[Floats, Floa
             return (w, shares) if gap <= _SLACK * cost.sum() else None
         on, short = (on & ~leaving) | joining, (short & ~joining) | (shares > 1)
     return None
+
+
+def _solved(products: Floats, wanted: Floats) -> Floats:
+    # The ridge lets rows repeat.
+    products[np.diag_indices(len(products))] *= 1 + 1e-12
+    factor = cho_factor(products.T, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, wanted, check_finite=False)

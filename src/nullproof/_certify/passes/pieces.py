@@ -19,6 +19,7 @@ from nullproof._core.parts import Parts, slices
 
 #: A block of this many cells stays in the processor's cache.
 _BLOCK_CELLS = 100_000
+_THINNING = 16
 
 PLAUSIBLE, COSTLIEST, RESPONSE, BY_TARGET, EXTREME = range(5)
 
@@ -49,6 +50,8 @@ class Pieces:
     #: Each column's observed range, and the target's mean.
     spread: Floats
     mean: float
+    #: Some of the known rows, and the target's sum of squares, if they come without a pass.
+    glimpse: tuple[Parts[Known], float] | None = None
 
     @classmethod
     def of_table(cls, table: BoundedTable, y: Floats) -> "Pieces":
@@ -60,7 +63,9 @@ class Pieces:
         spread = np.ones(table.X.shape[1])
         if table.holes.unbounded_columns.any():
             spread = np.fmax.reduce(table.X, axis=0) - np.fmin.reduce(table.X, axis=0)
-        return cls(Parts(sources, known), doubtful, table.rules.groups, spread, float(y.mean()))
+        glimpse = Parts(sources[::_THINNING], known), float(len(y) * y.var())
+        groups, mean = table.rules.groups, float(y.mean())
+        return cls(Parts(sources, known), doubtful, groups, spread, mean, glimpse)
 
     def rows(self, objective: Objective) -> Parts[Rows]:
         return self.known.flat_map(partial(_known_blocks, objective))

@@ -63,10 +63,8 @@ class PassProblem(Game[Floats]):
         count, holed, unbounded = tally or (0, none, none)
         self.doubtful_rows, self._holed, self._unbounded = count, holed > 0, unbounded > 0
         self._rows = pieces.rows(objective)
-        rows = [self._rows, self._repaired(self.plausible)]
-        self._frame, self._filled, self.baseline = start(
-            objective, rows, pieces.groups, pieces.mean
-        )
+        filled = self._repaired(self.plausible)
+        self._frame, self._filled, self.baseline = start(objective, pieces, filled)
         self._threshold = settings.threshold(self.baseline)
         for is_last in (False, True):
             self._complete = Expanded(self._frame, self._rows, "Reading the complete rows")

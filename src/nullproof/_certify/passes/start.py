@@ -1,6 +1,7 @@
 """The first passes: a rough fit on the mean-filled table, whose curvature gives the frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scipy.special import logit
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.losses.newton import PositiveSystem
 from nullproof._certify.passes.expansion import Expanded, Expansion, Frame, of_penalty, total
+from nullproof._certify.passes.pieces import Pieces
 from nullproof._certify.rows import Rows
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.parts import Parts
@@ -31,12 +33,22 @@ class Start(NamedTuple):
     baseline: float
 
 
-def start(
-    objective: Objective, rows: Sequence[Parts[Rows]], groups: tuple[Indices, ...], mean: float
-) -> Start:
-    is_curved = objective.loss.third_derivative > 0
+def start(objective: Objective, pieces: Pieces, filled: Parts[Rows]) -> Start:
+    """`filled` has the doubtful rows."""
+    # Least squares is then exact after one step, from any frame.
+    if pieces.glimpse and not objective.loss.third_derivative:
+        known, baseline = pieces.glimpse
+        with suppress(Collinear):
+            return _rough(objective, replace(pieces, known=known), filled)._replace(
+                baseline=baseline
+            )
+    return _rough(objective, pieces, filled)
+
+
+def _rough(objective: Objective, pieces: Pieces, filled: Parts[Rows]) -> Start:
+    is_curved, groups, mean = objective.loss.third_derivative > 0, pieces.groups, pieces.mean
     frame = Frame(objective, _directions(objective, groups), False, groups)
-    sets = [Expanded(frame, own, "Fitting the model") for own in rows]
+    sets = [Expanded(frame, own, "Fitting the model") for own in (pieces.rows(objective), filled)]
 
     def expand(w: Floats) -> Expansion:
         return total([of_penalty(frame, w), *(own.at(w) for own in sets)])
