@@ -171,7 +171,7 @@ REFUSED = {
     "blank": (" \n\n", {}, "only blank"),
     "only a mark": (b"\xef\xbb\xbf", {}, "only blank"),
     "header only": ("a,b\n", {}, "header but no data"),
-    "binary": (bytes(range(256)) * 9, {}, "not Parquet, Excel, or text"),
+    "binary": (bytes(range(256)) * 9, {}, "not Parquet, Excel, SPSS, Stata, or text"),
     "nul": (PLAIN.encode("utf-16-le"), {}, "NUL.*--encoding"),
     "cut gzip": (gzip.compress(PLAIN.encode(), mtime=0)[:-9], {}, "gzip file is damaged"),
     "unknown encoding": (PLAIN, {"encoding": "klingon"}, "'klingon' is unknown"),

@@ -24,7 +24,8 @@ class TableFile:
     """A file and how to read it. None means infer."""
 
     path: Annotated[
-        Path, Argument(metavar="FILE", help="CSV, TSV (also gzipped), Parquet or Excel file.")
+        Path,
+        Argument(metavar="FILE", help="CSV or TSV (also gzipped), Parquet, Excel, SPSS or Stata."),
     ]
     na: Annotated[
         list[str] | None,

@@ -8,13 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nullproof._core.errors import InputError
-from nullproof._table.header import distinct_names
-from nullproof._table.markers import MissingValues, warn_of_sentinels
 from nullproof._table.options import ReadOptions, Remarks
 from nullproof._table.source import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, check_limit
+from nullproof._table.typed import with_options
 
 SIGNATURE = b"PAR1"
-UNUSED_OPTIONS = ["sep", "decimal", "encoding", "header", "skip_rows", "sheet", "day_first"]
 #: What Dask stores in place of no name.
 _UNNAMED = None, "__null_dask_index__"
 
@@ -32,20 +30,7 @@ def as_frame(
 ) -> pd.DataFrame:
     with damage_named():
         table = _without_index(rows.to_pandas(date_as_object=False), remarks)
-    names = distinct_names([str(name) for name in table.columns], remarks)
-    table.columns = pd.Index(names)
-    missing = MissingValues(options, names)
-    as_text = options.text_columns(names)
-    for name in names:
-        column = missing.blank_typed(given := table[name], name)
-        if name in as_text:
-            column = column.astype("str").where(column.notna())
-        elif column.dtype.kind in "if":
-            warn_of_sentinels(column.to_numpy(float, na_value=float("nan")), name, remarks)
-        if column is not given:
-            table[name] = column
-    missing.report(remarks)
-    return table
+    return with_options(table, options, remarks)
 
 
 @contextmanager

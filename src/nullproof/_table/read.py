@@ -13,7 +13,7 @@ import pandas as pd
 
 from nullproof._core.arrays import Indices
 from nullproof._core.errors import DataWarning
-from nullproof._table import parquet, workbook
+from nullproof._table import parquet, stats_files, typed, workbook
 from nullproof._table.cell_text import Style
 from nullproof._table.conversion import Converter
 from nullproof._table.delimited import split_text
@@ -30,8 +30,8 @@ class Reading:
     table: pd.DataFrame
     notes: tuple[str, ...]  # what was inferred, skipped or dropped
     warnings: tuple[str, ...]  # what deserves a look
-    lines: Indices  # each row's line, sheet row or Parquet row, counted from 1
-    written: TextTable | None  # the cells before conversion; None for Parquet
+    lines: Indices  # each row's line, sheet row or record, counted from 1
+    written: TextTable | None  # the cells before conversion; None if the file has types
     styles: dict[str, Style]  # how those cells spell each column's values
 
 
@@ -48,7 +48,7 @@ def read_table(
     day_first: bool | None = None,
     text: str | Collection[str] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text (also gzipped), Parquet or Excel. An option left as None is inferred.
+    """Read delimited text (also gzipped), Parquet, Excel, SPSS or Stata. None means infer.
 
     Parameters
     ----------
@@ -78,8 +78,8 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Columns of float64, int64 (if whole and complete), datetime64 or text. Parquet keeps
-        its own types.
+        Columns of float64, int64 (if whole and complete), datetime64 or text. Parquet, SPSS
+        and Stata files keep their own types.
 
     Raises
     ------
@@ -113,21 +113,27 @@ def read_cells(path: FilePath) -> TextTable:
 def _read(path: FilePath, options: ReadOptions) -> Reading:
     remarks, real = Remarks(), Path(path).expanduser()
     if os.path.isdir(real):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _of_parquet(partial(read_folder, real), options)
+        return _of_typed(partial(read_folder, real), options)
     with naming(path):
         data = _load(path)
         if data.startswith(parquet.SIGNATURE):
-            return _of_parquet(partial(parquet.read_parquet, data), options)
+            return _of_typed(partial(parquet.read_parquet, data), options)
+        if program := stats_files.program_of(data):
+            read = partial(stats_files.read_stats_file, data)
+            return _of_typed(read, options, program, stats_files.UNUSED_OPTIONS)
         written = _split(data, options, remarks)
         converter = Converter(written, options, remarks)
         table = converter.table()
     return Reading(table, remarks.notes, remarks.warnings, written.lines, written, converter.styles)
 
 
-def _of_parquet(
-    read: Callable[[ReadOptions, Remarks], pd.DataFrame], options: ReadOptions
+def _of_typed(
+    read: Callable[[ReadOptions, Remarks], pd.DataFrame],
+    options: ReadOptions,
+    kind: str = "Parquet",
+    unused: list[str] = typed.UNUSED_OPTIONS,
 ) -> Reading:
-    warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks := Remarks())
+    warn_unused(options, unused, kind, remarks := Remarks())
     table = read(options, remarks)
     return Reading(table, remarks.notes, remarks.warnings, np.arange(1, len(table) + 1), None, {})
 

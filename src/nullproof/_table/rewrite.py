@@ -18,7 +18,8 @@ from nullproof._table.user_table import UserTable
 from nullproof._table.write import csv_text, guard
 
 _PARQUET = (".parquet", ".pq")
-_UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".zip", ".feather")
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNWRITTEN = (*_SHEETS, ".sav", ".zsav", ".dta", ".json", ".zip", ".feather")
 
 
 def check_format(path: Path) -> None:

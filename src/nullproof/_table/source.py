@@ -74,7 +74,7 @@ def decode(data: bytes, encoding: str | None, remarks: Remarks, first_line: int 
     if (position := text.find("\0")) >= 0:
         line = text.count("\n", 0, position) + first_line
         raise InputError(
-            f"Line {line} holds a NUL byte, so this is not a CSV, Parquet or Excel file. "
+            f"Line {line} holds a NUL byte, so this is not a table in a known format. "
             "If it is UTF-16 text, pass --encoding utf-16-le."
         )
     return text.removeprefix("\ufeff")
@@ -89,7 +89,7 @@ def detect_encoding(data: bytes, remarks: Remarks) -> str:
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError(
-            "This is not Parquet, Excel, or text in UTF-8, UTF-16 or cp1252. "
+            "This is not Parquet, Excel, SPSS, Stata, or text in UTF-8, UTF-16 or cp1252. "
             "If it is text, name its encoding with --encoding."
         )
     if match.encoding != "utf_8":

@@ -15,6 +15,7 @@ from nullproof._table.parquet_folder import folder_files, require_same_columns, 
 from nullproof._table.read import warn_unused
 from nullproof._table.source import naming
 from nullproof._table.streams import stream
+from nullproof._table.typed import UNUSED_OPTIONS
 from nullproof._table.user_table import UserTable
 
 _BATCHES_A_SOURCE = 4
@@ -68,7 +69,7 @@ def parquet_sources(
         raise InputError(f"{path}: It holds no Parquet rows.")
     first = schemas[sources[0].path]
     require_same_columns(schemas)
-    warn_unused(options, parquet.UNUSED_OPTIONS, "Parquet", remarks)
+    warn_unused(options, UNUSED_OPTIONS, "Parquet", remarks)
     form = ParquetForm(options, first.names)
     with naming(path):
         return form, sources, form.table(pa.RecordBatch.from_pylist([], first), sources[0], remarks)

@@ -10,7 +10,7 @@ from typing import Any
 
 from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.parts import DaskParts, Parts
-from nullproof._table import parquet, workbook
+from nullproof._table import parquet, stats_files, workbook
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions
 from nullproof._table.streams.parquet_parts import parquet_sources
 from nullproof._table.streams.stream import Stream
@@ -47,8 +47,8 @@ def scan(path: Path, options: ReadOptions, *, on_cluster: bool = False) -> Strea
     sources: list[Any]
     if real.is_dir() or start.startswith(parquet.SIGNATURE):
         form, sources, head = parquet_sources(real, options)
-    elif start.startswith(workbook.SIGNATURES):
-        raise Unstreamable(f"{path}: A workbook cannot be streamed. Save it as CSV or Parquet.")
+    elif start.startswith(workbook.SIGNATURES) or stats_files.program_of(start):
+        raise Unstreamable(f"{path}: This format cannot be streamed. Save it as CSV or Parquet.")
     else:
         if start.startswith(b"\x1f\x8b"):
             if on_cluster:
