@@ -72,8 +72,8 @@ class Case:
             size[size == 0] = 1.0
             target = np.append(y * np.sqrt(weight), 0 * penalty)
             return np.linalg.lstsq(stacked / size, target)[0] / size
-        solve = _logistic if self.kind == "logistic" else _hinge
-        return solve(A * y[:, None], self.strength * weight, penalty)
+        solve = logistic_optimum if self.kind == "logistic" else hinge_optimum
+        return solve(A * y[:, None], self.strength * weight, np.diag(penalty))
 
     def regret(self, w, witness):
         A = self.design(witness)
@@ -107,24 +107,24 @@ class Case:
         return shares @ [self.regret(w, witness) for witness in witnesses]
 
 
-def _logistic(Z, cost, penalty):
+def logistic_optimum(Z, cost, penalty, flat=1e-9):
     return minimize(
-        lambda w: cost @ np.logaddexp(0, -Z @ w) + penalty @ w**2 / 2,
+        lambda w: cost @ np.logaddexp(0, -Z @ w) + w @ penalty @ w / 2,
         np.zeros(len(penalty)),
-        jac=lambda w: penalty * w - (cost * expit(-Z @ w)) @ Z,
-        hess=lambda w: np.diag(penalty) + Z.T * (cost * expit(Z @ w) * expit(-Z @ w)) @ Z,
+        jac=lambda w: penalty @ w - (cost * expit(-Z @ w)) @ Z,
+        hess=lambda w: penalty + Z.T * (cost * expit(Z @ w) * expit(-Z @ w)) @ Z,
         method="trust-exact",
-        options={"gtol": 1e-9 * cost.max()},
+        options={"gtol": flat * cost.max(), "max_trust_radius": 1e12},
     ).x
 
 
-def _hinge(Z, cost, penalty):
+def hinge_optimum(Z, cost, penalty):
     rows, width = Z.shape
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
     solver = clarabel.DefaultSolver(
-        sparse.csc_matrix(np.diag(np.append(penalty, np.zeros(rows)))),
+        sparse.csc_matrix(np.triu(np.pad(penalty, (0, rows)))),
         np.append(np.zeros(width), cost),
         sparse.csc_matrix(-np.block([[Z, np.eye(rows)], [0 * Z, np.eye(rows)]])),
         np.append(-np.ones(rows), np.zeros(rows)),
@@ -176,7 +176,8 @@ def random_case(kind, seed, most_holes=3):
     return Case(kind, X, y, rng.choice(strengths), bool(rng.random() < 0.7), low, high, groups)
 
 
-def assert_true_certificate(case, model, points=5):
+def assert_true_certificate(case, model, points=5, tight=True):
+    """Unless `tight`, the attained regret may be understated, as rounding can force it to be."""
     certificate, w = model.certificate_, case.weights(model)
     noise = 1e-7 * certificate.baseline_loss
     worst = max(case.regret(w, repair) for repair in case.repairs(points))
@@ -191,7 +192,8 @@ def assert_true_certificate(case, model, points=5):
             assert np.all(levels.sum(axis=1) == 1)
     attained = case.regret(w, certificate.witnesses[0])
     assert attained <= certificate.regret_upper + noise
-    assert abs(attained - certificate.regret_lower) <= 20 * noise + 1e-6 * attained
+    shortfall, slack = attained - certificate.regret_lower, 20 * noise + 1e-6 * attained
+    assert -slack <= shortfall <= (slack if tight else np.inf)
     if certificate.unavoidable_regret > 0:
         forced = case.forced_regret(certificate.witnesses, certificate.witness_weights)
         assert certificate.unavoidable_regret <= forced + noise

@@ -7,16 +7,14 @@ import pytest
 from brute_force import Case, assert_true_certificate, labelled_table, random_case, seeded
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from long_tables import short_tables_as_long
 from scipy.special import expit
 
 from nullproof._certify.base_estimator import repeatable
 from nullproof._certify.bounds import bound_table, column_rules
 from nullproof._certify.budget import Budget
-from nullproof._certify.linear import corners
-from nullproof._certify.linear import model as linear_model
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.linear.problem import LinearProblem
-from nullproof._certify.losses import long_hinge, wide_hinge
 from nullproof._certify.losses.hinge import HingeLoss
 from nullproof._certify.passes import pieces
 from nullproof._certify.passes.expansion import Frame
@@ -33,12 +31,7 @@ smooth = pytest.mark.parametrize("kind", ["squared", "logistic"])
 
 @pytest.fixture(autouse=True, scope="module")
 def short_tables_count_as_long():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(linear_model, "_LONG", 0)
-        patch.setattr(pieces, "block_rows", lambda width: 7)
-        patch.setattr(corners, "suits", lambda complete: len(complete) > 12)
-        patch.setattr(long_hinge, "_LONG", 40)
-        patch.setattr(wide_hinge, "_FEWEST_ROWS", 5)
+    with short_tables_as_long():
         yield
 
 

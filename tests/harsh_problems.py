@@ -1,0 +1,78 @@
+"""Ill-conditioned and badly scaled problems, and a brute force that they do not defeat."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+from brute_force import Case, hinge_optimum, logistic_optimum, random_case
+
+HARDSHIPS = ["plain", "scaled", "shifted", "collinear", "outlier", "penalty", "repeated"]
+_exact = np.frompyfunc(Fraction, 1, 1)
+
+
+@dataclass
+class HarshCase(Case):
+    """Losses are in extended precision, and least squares is solved in rational numbers."""
+
+    def loss(self, A, w):
+        if w.dtype != object:
+            return super().loss(A.astype(np.longdouble), w.astype(np.longdouble))
+        residuals = _exact(A) @ w - _exact(self.y)
+        return float(residuals @ residuals + _exact(self.penalty()) @ w**2 / 2)
+
+    def optimum(self, designs, shares=(1.0,)):
+        A, y = np.vstack(designs), np.tile(self.y, len(designs))
+        weight, penalty = np.repeat(shares, len(self.y)), self.penalty()
+        if self.kind == "squared":
+            weighted = _exact(A).T * _exact(weight)
+            return _solved(
+                weighted @ _exact(A) + np.diag(_exact(penalty / 2)), weighted @ _exact(y)
+            )
+        # The solvers work in a basis in which the columns, with the penalty, are orthonormal.
+        cost = self.strength * weight
+        stacked = np.vstack([A * np.sqrt(cost)[:, None], np.diag(np.sqrt(penalty))])
+        basis = np.linalg.inv(np.linalg.qr(stacked, mode="r")).astype(np.longdouble)
+        solve = partial(logistic_optimum, flat=1e-16) if self.kind == "logistic" else hinge_optimum
+        Z, matrix = A * y[:, None] @ basis, basis.T * penalty @ basis
+        return basis @ solve(Z.astype(float), cost, matrix.astype(float))
+
+
+def _solved(matrix, right):
+    """Gauss–Jordan elimination. A semidefinite matrix has a zero pivot only in a zero row."""
+    rows = np.column_stack([matrix, right])
+    for k in range(len(rows)):
+        if rows[k, k]:
+            pivot = rows[k] / rows[k, k]
+            rows = rows - np.outer(rows[:, k], pivot)
+            rows[k] = pivot
+    return rows[:, -1]
+
+
+def harsh_case(kind, hardship, seed):
+    """A small random case with one hardship.
+
+    Relations between columns are exact or hold to at most nine digits. Past twelve, unpenalised
+    least squares takes them as exact: see "Rounding" in docs/mathematics.md.
+    """
+    case, rng = HarshCase(**vars(random_case(kind, seed))), np.random.default_rng([seed, 1])
+    rows, numbers = len(case.X), case.groups[0][0] if case.groups else case.X.shape[1]
+    cells = np.stack([case.X, case.low, case.high])
+    if hardship == "scaled":
+        cells[..., :numbers] *= 10.0 ** rng.uniform(-8, 8, numbers)
+        case.y = case.y * (10.0 ** rng.uniform(-8, 8) if kind == "squared" else 1)
+    elif hardship == "shifted":
+        cells[..., :numbers] += 10.0 ** rng.uniform(2, 7, numbers)
+        case.y = case.y + (10.0 ** rng.uniform(0, 6) if kind == "squared" else 0)
+    elif hardship == "collinear":
+        noise = rng.standard_normal(rows) * rng.choice([0, 1e-2, 1e-4, 1e-6, 1e-8])
+        twin = 2 * cells[rng.integers(1, 3), :, 0] + noise
+        cells = np.concatenate([cells, np.broadcast_to(twin[:, None], (3, rows, 1))], axis=2)
+    elif hardship == "outlier":
+        cells[:, rng.integers(rows), rng.integers(numbers)] *= 10.0 ** rng.uniform(2, 7)
+    elif hardship == "penalty":
+        case.strength = 10.0 ** rng.uniform(-6, 6)
+    elif hardship == "repeated":
+        cells[:, 3:] = cells[:, 3 + rng.integers(2, size=rows - 3)]
+    case.X, case.low, case.high = cells
+    return case
