@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any
 
-import nullproof
 from nullproof._core.errors import InputError
 
 
@@ -113,7 +113,8 @@ class Settings:
         return parameters
 
     def estimator_for(self, model: str, **layout: object) -> Any:
-        return getattr(nullproof, MODELS[model].estimator)(
+        home = "kernels.estimator" if MODELS[model].kernel else "estimators"
+        return getattr(import_module(f"nullproof._certify.{home}"), MODELS[model].estimator)(
             tolerance=self.tolerance,
             absolute_tolerance=self.absolute_tolerance,
             method=self.method,
