@@ -29,13 +29,18 @@ class HarshCase(Case):
             return _solved(
                 weighted @ _exact(A) + np.diag(_exact(penalty / 2)), weighted @ _exact(y)
             )
-        # The solvers work in a basis in which the columns, with the penalty, are orthonormal.
-        cost = self.strength * weight
-        stacked = np.vstack([A * np.sqrt(cost)[:, None], np.diag(np.sqrt(penalty))])
-        basis = np.linalg.inv(np.linalg.qr(stacked, mode="r")).astype(np.longdouble)
+        # No one basis suits every case, so try the given one and two orthonormal ones.
+        cost, Z = self.strength * weight, (A * y[:, None]).astype(np.longdouble)
         solve = partial(logistic_optimum, flat=1e-16) if self.kind == "logistic" else hinge_optimum
-        Z, matrix = A * y[:, None] @ basis, basis.T * penalty @ basis
-        return basis @ solve(Z.astype(float), cost, matrix.astype(float))
+        bases, models = [np.eye(len(penalty), dtype=np.longdouble)], []
+        for rows in (A * np.sqrt(cost)[:, None], A / np.abs(A).max(1, keepdims=True, initial=1)):
+            stacked = np.vstack([rows, np.diag(np.sqrt(penalty))])
+            bases.append(np.linalg.inv(np.linalg.qr(stacked, mode="r")).astype(np.longdouble))
+        for basis in bases:
+            matrix = (basis.T * penalty @ basis).astype(float)
+            models.append(basis @ solve((Z @ basis).astype(float), cost, matrix))
+        losses = [np.dot(shares, [self.loss(own, w) for own in designs]) for w in models]
+        return models[np.nanargmin(losses)]
 
 
 def _solved(matrix, right):
