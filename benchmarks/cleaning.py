@@ -8,31 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from active_clean import batches
 from sklearn.base import clone, is_classifier
 from tables import TABLES, Floats, estimators, with_holes
 
 SHARES = (0.05, 0.2)
 NAMES = ("Airfoil", "Concrete", "Red wine", "White wine", "Breast Cancer", "Pima", "Water")
 BUDGET = 150
-
-
-def active_clean_order(model, holed: Floats, truth: Floats, y: Floats, rng) -> np.ndarray:
-    """ActiveClean (Krishnan et al., VLDB 2016): sample batches by the size of their gradient.
-
-    The model is refitted after each batch, which is the point that its gradient steps head for.
-    """
-    table = np.where(np.isnan(holed), np.nanmean(holed, axis=0), holed)
-    dirty, order = np.flatnonzero(np.isnan(holed).any(axis=1)), []
-    batch = max(1, len(dirty) // 20)
-    while len(dirty):
-        score = table[dirty] @ np.ravel(model.fit(table, y).coef_) + model.intercept_
-        slope = expit(-y[dirty] * score) if is_classifier(model) else np.abs(score - y[dirty])
-        size = slope * np.sqrt(1 + np.sum(table[dirty] ** 2, axis=1)) + 1e-12
-        chosen = rng.choice(dirty, min(batch, len(dirty)), replace=False, p=size / size.sum())
-        table[chosen], dirty = truth[chosen], np.setdiff1d(dirty, chosen)
-        order.extend(chosen)
-    return np.array(order)
 
 
 def loss(model, truth: Floats, y: Floats) -> float:
@@ -75,7 +57,7 @@ def main(folder: Path, seeds: int) -> None:
             )
             orders = {
                 "ours": first.cleaning_order_,
-                "ActiveClean": active_clean_order(estimator(), holed, truth, y, rng),
+                "ActiveClean": np.concatenate([*batches(estimator(), holed, truth, y, rng)]),
                 "random": rng.permutation(np.sort(first.cleaning_order_)),
             }
             case = {"table": table.name, "share": share, "seed": seed}

@@ -14,6 +14,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from sklearn.svm import SVC
+from tables import arc_cosine
 from threadpoolctl import threadpool_limits
 
 from nullproof import CertainSVC
@@ -30,11 +31,6 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(perf_counter() - start)
     return min(times)
-
-
-def arc_cosine(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    A, B = (M / np.linalg.norm(M, axis=1, keepdims=True).clip(1e-300) for M in (A, B))
-    return 1 - np.arccos((A @ B.T).clip(-1, 1)) / np.pi
 
 
 def with_holes(X: np.ndarray, y: np.ndarray, seed: int, twin: SVC | None) -> np.ndarray:

@@ -1,15 +1,21 @@
-"""The public tables that the benchmarks use, standardised, and holes to put in them."""
+"""The public tables that the benchmarks use, standardised, and what else they share."""
 
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 import nullproof
 
 Floats = NDArray[np.float64]
+
+
+def read_quietly(path: Path, **options) -> pd.DataFrame:
+    with warnings.catch_warnings(action="ignore", category=nullproof.DataWarning):
+        return nullproof.read_table(path, **options)
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,7 @@ class Table:
 
     def load(self, folder: Path) -> tuple[Floats, Floats]:
         """The complete rows. Classes become the commonest against the rest."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", nullproof.DataWarning)
-            frame = nullproof.read_table(folder / self.file).drop(columns=list(self.ignore))
-        frame = frame.dropna()
+        frame = read_quietly(folder / self.file).drop(columns=list(self.ignore)).dropna()
         y = frame.pop(self.target).to_numpy(dtype=float)
         if self.classifies:
             labels, counts = np.unique(y, return_counts=True)
@@ -66,3 +69,13 @@ def with_holes(X: Floats, share: float, seed: int) -> Floats:
     holed = X.copy()
     holed[rows, rng.integers(X.shape[1], size=len(rows))] = np.nan
     return holed
+
+
+def arc_cosine(A: Floats, B: Floats) -> Floats:
+    A, B = (M / np.linalg.norm(M, axis=1, keepdims=True).clip(1e-300) for M in (A, B))
+    return 1 - np.arccos((A @ B.T).clip(-1, 1)) / np.pi
+
+
+def markdown(table: pd.DataFrame) -> str:
+    lines = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
