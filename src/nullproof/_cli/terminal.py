@@ -110,6 +110,10 @@ def _write(stream: TextIO, text: str) -> None:
         text = text.replace("R²", "R^2").encode(encoding, "backslashreplace").decode(encoding)
     try:
         print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        # The reader has all it wants. Without this, Python complains when it flushes at exit.
+    except OSError as error:
+        # Without this, Python complains when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        # A broken pipe only means that the reader has all it wants.
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            tell("Error", [f"Cannot write the result to standard output: {error.strerror}."])
+            raise typer.Exit(BAD_INPUT) from None
