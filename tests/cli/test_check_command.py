@@ -146,6 +146,15 @@ def test_a_closed_pipe_is_quiet():
     assert "pipe" not in process.stderr.lower()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_behind_standard_output_is_an_error():
+    arguments = [*COMMAND, "check", PENGUINS, "--target", "body_mass_g"]
+    with Path("/dev/full").open("w") as full:
+        process = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert process.returncode == 2
+    assert process.stderr.endswith("to standard output: No space left on device.\n")
+
+
 def test_help_imports_nothing_heavy():
     arguments = [sys.executable, "-X", "importtime", *COMMAND[1:], "check", "--help"]
     process = subprocess.run(arguments, capture_output=True, text=True, check=True)
