@@ -60,6 +60,8 @@ class Source:
                 try:
                     return streamed()
                 except InputError as refusal:
+                    if str(refusal) == str(too_large):
+                        raise
                     raise InputError(f"{too_large} Streaming it failed too: {refusal}") from None
         try:
             return streamed()

@@ -62,7 +62,10 @@ def with_aliases(text: str, names: list[str], others: Callable[[], list[int]] = 
     try:
         return _TOKENS.sub(swap, text)
     except InputError as error:
-        raise InputError(f"{error}{quoting_advice(text, names)}") from None
+        advice = quoting_advice(text, names)
+        # A guess at a piece of the awkward name would mislead.
+        problem = str(error).partition(" Did you mean")[0] if advice else error
+        raise InputError(f"{problem}{advice}") from None
 
 
 def quoting_advice(text: str, names: Collection[str]) -> str:

@@ -82,7 +82,7 @@ class Estimate(Diagnosed, Displayed):
         if self.family == "poisson" and not robust and dispersion > _OVERDISPERSED:
             warnings.warn(
                 f"The counts vary {dispersion:.1f} times as much as a Poisson model allows, so the "
-                "intervals are too narrow. Ask for robust errors.",
+                "intervals are too narrow. Ask for robust errors (--robust).",
                 DataWarning,
                 stacklevel=3,
             )

@@ -67,7 +67,8 @@ class Sampling:
             _warn(
                 f"The chains have not settled for {listed(unsettled)} (R-hat up to "
                 f"{draws.rhat[draws.unsettled].max():.2f}). Use more than {draws.traces.shape[1]} "
-                "rounds, or ignore columns that repeat each other or are seldom observed."
+                "rounds (--rounds), or ignore columns that repeat each other or are seldom "
+                "observed."
             )
         return draws, selection
 

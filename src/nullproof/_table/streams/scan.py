@@ -76,6 +76,8 @@ def _unpacked(path: Path, copy: Path) -> Path:
     try:
         with gzip.open(path) as packed, copy.open("wb") as plain:
             shutil.copyfileobj(packed, plain)
-    except (OSError, EOFError, zlib.error) as error:
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: The gzip file is damaged or cut short ({error}).") from None
+    except OSError as error:
         raise Unstreamable(f"{path}: Cannot unpack it into {copy.parent} ({error}).") from None
     return copy
