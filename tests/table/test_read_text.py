@@ -37,6 +37,16 @@ def test_a_plain_file_needs_no_remark(read):
     assert reading.lines.tolist() == [2, 3, 4]
 
 
+@pytest.mark.parametrize("twin", ["RENÉ", "René.", "Rene\u0301", "Ｒené"])
+def test_two_spellings_of_a_level_are_kept_and_named(read, twin):
+    text = f"who,age\nRené,31\n{twin},45\nCy,27\n"
+    reading = read(text)
+    assert reading.table.who.tolist() == ["René", twin, "Cy"]
+    (warning,) = reading.warnings
+    assert all(repr(name) in warning for name in ("who", "René", twin))
+    assert not read(text, text="who").warnings
+
+
 SAME_TABLE = {
     "bom": (PLAIN.encode("utf-8-sig"), ""),
     "cp1252": (PLAIN.encode("cp1252"), "as cp1252"),

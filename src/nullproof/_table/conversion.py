@@ -137,6 +137,8 @@ class Converter:
     def _text(self, column: TextColumn) -> pd.Series:
         if column.name in self.as_text:
             review.review_kept_text(column, self.remarks)
-        elif column.name not in self.words:
+            return column.as_text()
+        review.review_levels(column, self.remarks)
+        if column.name not in self.words:
             review.review_text(column, self.missing.own(column.name), self.remarks)
         return column.as_text()

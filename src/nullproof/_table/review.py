@@ -1,6 +1,7 @@
 """What to tell the user about a column once its type is chosen."""
 
 import shlex
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,11 @@ from nullproof._core.arrays import Floats
 from nullproof._table import dates, numbers
 from nullproof._table.column_types import words_among_numbers
 from nullproof._table.markers import USUAL_MARKERS, warn_of_sentinels
-from nullproof._table.options import Remarks, listing
+from nullproof._table.options import Remarks, listing, quoted
 from nullproof._table.text_column import TextColumn
+
+#: A column with more distinct values is free text or an identifier.
+_MOST_LEVELS = 1000
 
 
 def review_spelling(column: TextColumn, mark: str, beside_points: bool, remarks: Remarks) -> None:
@@ -92,6 +96,22 @@ def review_text(column: TextColumn, own_markers: list[str], remarks: Remarks) ->
             "If it is a code, pass --text COL.",
             name,
         )
+
+
+def review_levels(column: TextColumn, remarks: Remarks) -> None:
+    """Male and male stay two levels, since Aa and aa may be two genotypes."""
+    if len(levels := column.cells.unique()) > _MOST_LEVELS:
+        return
+    seen: dict[str, str] = {}
+    for level in sorted(levels.to_pylist()):
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+        if (first := seen.setdefault(plain.removesuffix("."), level)) != level:
+            remarks.warn(
+                f"Column {column.name!r} has both {quoted(first)} and {quoted(level)}, which count "
+                "as different values: they differ in case, spaces, a final point or how a letter "
+                "is stored. Write them one way, or pass --text COL if that is meant."
+            )
+            return
 
 
 def _has_na_among_codes(column: TextColumn) -> bool:
