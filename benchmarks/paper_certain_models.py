@@ -154,7 +154,7 @@ def run(name, parts, share, seed):
         regrets = np.array([proof.unavoidable_regret, proof.regret_upper]) / proof.baseline_loss
         more = {"verdict": proof.verdict, "unbounded": unbounded, "regrets": regrets}
         if filled and not proof.certified:
-            more["cleaned"] = getattr(fitted, "cleaning_estimate_", np.nan)
+            more["cleaned"] = fitted.cleaning_estimate_ if model.startswith("linear") else np.nan
         record("Ours", fitted, seconds, **more)
         if not filled:
             continue
