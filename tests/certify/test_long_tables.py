@@ -22,7 +22,7 @@ from nullproof._certify.passes.kurtosis import decay_rate
 from nullproof._certify.passes.problem import Outputs, PassProblem
 from nullproof._certify.passes.start import Collinear
 from nullproof._certify.rows import Rows
-from nullproof._certify.search import Settings
+from nullproof._certify.search import Search, Settings
 from nullproof._core.parts import Parts, slices
 
 seeds = st.integers(0, 10**6)
@@ -161,3 +161,15 @@ def test_the_decay_rate_bounds_the_curvature_along_any_ray(seed, tails):
     moves = A @ matrix @ (rays / np.linalg.norm(rays, axis=0))
     largest = np.max(2 * expit(A @ w) * expit(-A @ w) @ moves**4)
     assert largest <= rate**2 <= 2 * largest
+
+
+def test_a_sample_unlike_the_table_does_not_loosen_the_bound():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 3))
+    X[rng.random(100) < 0.6, 1] = 0
+    X[:10, 1] *= 1e-7
+    y = X @ [1, 2, -1] + rng.standard_normal(100)
+    X[0, 0] = np.nan
+    case = Case("squared", X, y, 0.0)
+    proof = Search(in_passes(case), Settings(tolerance=1e-9, budget=10)).run().certificate
+    assert proof.regret_upper < 3 * proof.regret_lower

@@ -1,6 +1,7 @@
 """A linear model over all repairs of a table that is seen only in passes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ MOST_COLUMNS = 500
 _KEPT_REPAIRS = 64
 _WORST_CASE_STEPS = 30
 _LEAST_CURVATURE = 0.1
+#: Past this mean curvature, the sample that gave the frame was unlike the table.
+_MOST_CURVATURE = 1e4
 #: What an expansion may leave unknown: in a proof, as a share of the baseline loss; in a search,
 #: as shares of the threshold and of the distance covered.
 _EXACT, _OF_THRESHOLD, _OF_DISTANCE = 1e-8, 0.02, 0.1
@@ -63,23 +66,31 @@ class PassProblem(Game[Floats]):
         count, holed, unbounded = tally or (0, none, none)
         self.doubtful_rows, self._holed, self._unbounded = count, holed > 0, unbounded > 0
         self._rows = pieces.rows(objective)
-        filled = self._repaired(self.plausible)
-        self._frame, self._filled, self.baseline = start(objective, pieces, filled)
-        self._threshold = settings.threshold(self.baseline)
-        for is_last in (False, True):
-            self._complete = Expanded(self._frame, self._rows, "Reading the complete rows")
-            self._by_rule: dict[bytes, Expanded] = {}
-            self.rows = int(self._complete.at(self._filled).rows) + count
-            self._filled = self._solve([self.plausible], np.ones(1), self._filled, exact=True)
-            here = self._expand([self.plausible], np.ones(1), self._filled, exact=True)
-            # An outlier can make the rough fit's curvature quite unlike the optimum's.
-            if is_last or np.linalg.eigvalsh(np.nan_to_num(here.hessian))[0] > _LEAST_CURVATURE:
-                break
-            self._frame = whitened(self._frame, here)
+        self._fit_filled(pieces, settings)
         self.fit_cost = objective.loss.passes_per_fit * self.rows * self.width * (self.width + 30)
         self._complete_floor = floor(
             self._fixed(self._filled, exact=True), self._frame, self._filled
         )
+
+    def _fit_filled(self, pieces: Pieces, settings: Settings) -> None:
+        """Fit the mean-filled table, in a frame in which its curvature is about the identity."""
+        filled = self._repaired(self.plausible)
+        self._frame, self._filled, self.baseline = start(self.objective, pieces, filled)
+        is_sampled = pieces.glimpse and not self._frame.measures
+        self._threshold = settings.threshold(self.baseline)
+        for is_last in (False, True):
+            self._complete = Expanded(self._frame, self._rows, "Reading the complete rows")
+            self._by_rule: dict[bytes, Expanded] = {}
+            self.rows = int(self._complete.at(self._filled).rows) + self.doubtful_rows
+            self._filled = self._solve([self.plausible], np.ones(1), self._filled, exact=True)
+            here = self._expand([self.plausible], np.ones(1), self._filled, exact=True)
+            if is_sampled and not np.trace(here.hessian) < _MOST_CURVATURE * self.width:
+                self._fit_filled(replace(pieces, glimpse=None), settings)
+                break
+            # An outlier can make the rough fit's curvature quite unlike the optimum's.
+            if is_last or np.linalg.eigvalsh(np.nan_to_num(here.hessian))[0] > _LEAST_CURVATURE:
+                break
+            self._frame = whitened(self._frame, here)
 
     def proposals(self) -> Iterator[tuple[str, Floats]]:
         filled = self._filled

@@ -35,7 +35,7 @@ class Start(NamedTuple):
 
 def start(objective: Objective, pieces: Pieces, filled: Parts[Rows]) -> Start:
     """`filled` has the doubtful rows."""
-    # Least squares is then exact after one step, from any frame.
+    # Least squares needs one step from any start, so a sample will do.
     if pieces.glimpse and not objective.loss.third_derivative:
         known, baseline = pieces.glimpse
         with suppress(Collinear):
