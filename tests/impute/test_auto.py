@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
+from nullproof._core import repeatable
 from nullproof.impute import AutoImputer, EMImputer, TreeImputer
-from nullproof.impute._auto import neighbourhoods
+from nullproof.impute._auto import filler, neighbourhoods
 from nullproof.impute._auto.process import Process
 from nullproof.impute._auto.stacking import blend_weights
 
@@ -20,6 +21,13 @@ def mixed():
     truth["kind"] = np.where(np.abs(a + 0.3 * noise[3]) > 0.7, "outer", "inner")
     holed = truth.mask((rng.random(truth.shape) < 0.3) & (np.arange(6) >= 2))
     return truth, holed, AutoImputer().fit(holed)
+
+
+def test_columns_learned_side_by_side_give_the_same_fills(mixed, monkeypatch):
+    _, holed, in_turn = mixed
+    monkeypatch.setattr(filler, "_ROWS_WORTH_THREADS", 0)
+    monkeypatch.setattr(repeatable, "cpu_count", lambda: 4)
+    assert AutoImputer().fit_transform(holed).equals(in_turn.transform(holed))
 
 
 def numeric_errors(imputer, truth, holed):

@@ -1,15 +1,20 @@
 """The same seed gives the same result on any number of cores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
 from nullproof._core.errors import InputError
+
+#: Each thread has its own working arrays, and more would mostly wait for the interpreter.
+_MOST_THREADS = 4
 
 
 @cache
@@ -22,6 +27,18 @@ def one_thread() -> Iterator[None]:
     """Rounding in BLAS depends on its number of threads."""
     with _thread_pools().limit(limits=1):
         yield
+
+
+def side_by_side(work: Callable[[int], object], items: Iterable[int]) -> Iterator[object]:
+    """Like `map`, on a few threads. Each item must have its own random stream."""
+
+    def alone(item: int) -> object:
+        # An OpenMP limit holds only for the thread that set it.
+        with one_thread():
+            return work(item)
+
+    with one_thread(), ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
+        yield from pool.map(alone, items)
 
 
 def seed_of(random_state: Any) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.progress import report
-from nullproof._core.repeatable import stream
+from nullproof._core.repeatable import side_by_side, stream
 from nullproof._stats.coded import MOST_LEVELS, Coded
 from nullproof.impute._auto.column import ColumnBlend, Trial
 from nullproof.impute._auto.folds import Folds
@@ -18,6 +18,7 @@ from nullproof.impute._method import Job, by_column
 _MOST_ROWS = 20_000
 _ROWS_AT_ONCE = 5_000
 _DONOR_TRIALS = 500
+_ROWS_WORTH_THREADS = 2_000
 
 
 class Blends:
@@ -28,9 +29,12 @@ class Blends:
         for filled, held in neighbourhoods(table):
             self._parts |= dict.fromkeys(filled.tolist(), _Part(job, table, held))
         wanted = np.flatnonzero(job.wanted).tolist()
-        for done, column in enumerate(wanted):
+        # Columns share their part's joint models, so those come first.
+        for column in wanted:
+            _ = self._parts[column].folds
+        each = side_by_side if len(table.X) >= _ROWS_WORTH_THREADS else map
+        for done, _ in enumerate(each(self.trial, wanted), start=1):
             report("Learning each column's blend", done / len(wanted))
-            self.trial(column)
 
     def trial(self, column: int) -> Trial:
         return self._parts[column].trial(column)
@@ -59,7 +63,7 @@ class _Part:
         self._donors: dict[int, tuple[Neighbours, Trial]] = {}
 
     @cached_property
-    def _folds(self) -> Folds:
+    def folds(self) -> Folds:
         table = Coded(self._whole.X[:, self.held], self._whole.levels[self.held])
         return Folds(table, stream(self._seed, 0))
 
@@ -71,14 +75,14 @@ class _Part:
     def _blend(self, at: int) -> ColumnBlend:
         if at not in self._blends:
             rng = stream(self._seed, 1, at)
-            self._blends[at] = ColumnBlend(self._folds, at, self._names, rng)
-            if self._folds.table.levels[at] > MOST_LEVELS:
+            self._blends[at] = ColumnBlend(self.folds, at, self._names, rng)
+            if self.folds.table.levels[at] > MOST_LEVELS:
                 self._try_donors(at, rng)
         return self._blends[at]
 
     def _try_donors(self, at: int, rng: np.random.Generator) -> None:
         """A blend names only the common levels, so the nearest rows may do better."""
-        table, blend = self._folds.table, self._blends[at].trial
+        table, blend = self.folds.table, self._blends[at].trial
         known = rng.permutation(np.flatnonzero(~table.missing[:, at]))
         rows, X = known[: min(len(known) // 5, _DONOR_TRIALS)], table.X.copy()
         X[rows, at], wanted = np.nan, np.arange(X.shape[1]) == at
@@ -88,7 +92,7 @@ class _Part:
             self._donors[at] = Neighbours(table, self._seed, by_distance=True), trial
 
     def fill(self, X: Floats, holes: Mask) -> Floats:
-        result, joint = X.copy(), self._folds.guesses(X)
+        result, joint = X.copy(), self.folds.guesses(X)
         for at, rows in by_column(holes):
             result[rows, at] = self._blend(at).guess(X[rows], joint[:, rows])
             if at in self._donors:
