@@ -7,13 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from tables import read_quietly
 
 import nullproof
 
@@ -40,9 +40,7 @@ TABLES = {
 def load(folder: Path, name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Some complete rows, and each column's number of levels. Two values make a category."""
     file, na, categorical, left_out = TABLES[name]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", nullproof.DataWarning)
-        frame = nullproof.read_table(folder / file, na=na).drop(columns=left_out).dropna()
+    frame = read_quietly(folder / file, na=na).drop(columns=left_out).dropna()
     frame = frame.sample(min(len(frame), ROWS), random_state=seed)
     levels = np.zeros(frame.shape[1], dtype=int)
     for at, (label, column) in enumerate(list(frame.items())):

@@ -12,6 +12,7 @@ from nullproof._table import dates, numbers
 from nullproof._table.column_types import words_among_numbers
 from nullproof._table.markers import USUAL_MARKERS, warn_of_sentinels
 from nullproof._table.options import Remarks, listing, quoted
+from nullproof._table.spellings import folded
 from nullproof._table.text_column import TextColumn
 
 #: A column with more distinct values is free text or an identifier.
@@ -104,7 +105,7 @@ def review_levels(column: TextColumn, remarks: Remarks) -> None:
         return
     seen: dict[str, str] = {}
     for level in sorted(levels.to_pylist()):
-        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+        plain = folded(unicodedata.normalize("NFKC", level))
         if (first := seen.setdefault(plain.removesuffix("."), level)) != level:
             remarks.warn(
                 f"Column {column.name!r} has both {quoted(first)} and {quoted(level)}, which count "

@@ -53,9 +53,15 @@ def load_bytes(path: Path, limit: int | None = None) -> bytes:
 
 
 def _gunzip(data: bytes, limit: int) -> bytes:
-    try:
+    with gzip_damage_named():
         return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
-    except (OSError, EOFError, zlib.error) as error:
+
+
+@contextmanager
+def gzip_damage_named() -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"The gzip file is damaged or cut short ({error}).") from None
 
 

@@ -3,7 +3,6 @@
 import gzip
 import shutil
 import tempfile
-import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.parts import DaskParts, Parts
 from nullproof._table import parquet, stats_files, workbook
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions
+from nullproof._table.source import gzip_damage_named, naming
 from nullproof._table.streams.parquet_parts import parquet_sources
 from nullproof._table.streams.stream import Stream
 from nullproof._table.streams.text_parts import text_sources
@@ -74,10 +74,8 @@ def _start_of(path: Path) -> bytes:
 
 def _unpacked(path: Path, copy: Path) -> Path:
     try:
-        with gzip.open(path) as packed, copy.open("wb") as plain:
+        with naming(path), gzip_damage_named(), gzip.open(path) as packed, copy.open("wb") as plain:
             shutil.copyfileobj(packed, plain)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: The gzip file is damaged or cut short ({error}).") from None
     except OSError as error:
         raise Unstreamable(f"{path}: Cannot unpack it into {copy.parent} ({error}).") from None
     return copy
