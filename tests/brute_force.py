@@ -135,7 +135,7 @@ def hinge_optimum(Z, cost, penalty):
 
 
 def seeded(examples):
-    return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
+    return settings(max_examples=examples)
 
 
 def labelled_table(rows=80, width=3, holes=0, seed=0):

@@ -1,7 +1,18 @@
 import pytest
+from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from nullproof._cli import app
+
+# The same examples on every run and machine, however busy it is.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture

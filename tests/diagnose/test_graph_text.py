@@ -85,7 +85,7 @@ PIECES = [
 ]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(*[st.lists(st.sampled_from(PIECES), max_size=12).map("".join)] * 2)
 def test_any_text_gives_an_answer_or_an_input_error(text, query):
     for ask in (

@@ -26,7 +26,7 @@ def test_the_patterns_of_nhanes_give_the_figures_of_mice():
     assert "25 rows and 4 columns" in repr(found)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=70)))
 def test_counts_follow_their_definitions(missing):
     found, seen = diagnose.patterns(with_holes(missing)), ~missing
