@@ -86,3 +86,31 @@ def test_a_row_of_any_frame_is_a_table():
             {"a": 1.1, "b": 0.045}
         )
     assert infer.pool({1: 5.0, 2: 6.0}, {1: 0.1, 2: 0.1}).estimate == 5.5
+
+
+def _clustered(table):
+    return {"cov_type": "cluster", "cov_kwds": {"groups": table.site}}
+
+
+@pytest.mark.parametrize(
+    ("fit", "df"),
+    [
+        (lambda t: smf.ols("y ~ x", t).fit(**_clustered(t)), 5),
+        (lambda t: smf.ols("y ~ x", t).fit().get_robustcov_results("cluster", groups=t.site), 5),
+        (lambda t: smf.glm("y ~ x", t).fit(**_clustered(t)), 5),
+        (lambda t: smf.logit("cured ~ x", t).fit(disp=0, **_clustered(t)), 5),
+        (lambda t: smf.gee("y ~ x", "site", t).fit(), 5),
+        (lambda t: smf.gee("y ~ x", "site", t).fit(cov_type="naive"), np.inf),
+        (lambda t: smf.phreg("cost ~ x + z", t).fit(groups=t.site), 5),
+        (lambda t: smf.phreg("cost ~ x + z", t).fit(), np.inf),
+    ],
+)
+def test_fits_keep_their_names_and_count_their_clusters(clinic, fit, df):
+    table = clinic.assign(site=clinic.index % 6)
+    pooled = infer.pool([fit(table.drop(row)) for row in range(3)])
+    assert pooled.df_complete == df
+    assert (pooled.table.df <= df).all()
+    assert pooled.wald_test("x").df_error <= df
+    assert pooled.table.estimate["x"] == pytest.approx(
+        np.asarray(fit(table).params)[pooled.terms.index("x")], abs=0.05
+    )

@@ -108,8 +108,9 @@ def pool(estimates: Any, variances: Any = None, df_complete: float | None = None
     variances
         For each table: the squared standard errors, or the covariance matrix.
     df_complete
-        The residual degrees of freedom without holes. By default that of the fitted results if
-        they use the t distribution, and otherwise infinite.
+        The residual degrees of freedom without holes. By default one less than the number of
+        clusters for results with cluster-robust errors, their own for results that use the t
+        distribution, and otherwise infinite.
 
     Examples
     --------
@@ -214,7 +215,6 @@ def _from_results(results: list[Any]) -> tuple[list[Any], list[Any], float]:
         raise InputError(
             "Give each table's variances too, or fitted results that have params and cov_params()."
         )
-    df = min(fit.df_resid if getattr(fit, "use_t", False) else math.inf for fit in results)
     estimates, covariances = [], []
     for fit in results:
         estimate = fit.params
@@ -223,10 +223,35 @@ def _from_results(results: list[Any]) -> tuple[list[Any], list[Any], float]:
             estimate = pd.DataFrame(estimate).unstack()
             labels = estimate.index
             covariances.append(pd.DataFrame(np.asarray(fit.cov_params()), labels, labels))
+        elif not isinstance(estimate, pd.Series) and (names := _term_names(fit)):
+            estimate = pd.Series(estimate, names)
+            covariances.append(pd.DataFrame(np.asarray(fit.cov_params()), names, names))
         else:
             covariances.append(fit.cov_params())
         estimates.append(estimate)
-    return estimates, covariances, float(df)
+    return estimates, covariances, float(min(map(_complete_df, results)))
+
+
+def _term_names(fit: Any) -> list[str] | None:
+    """Cox fits and `get_robustcov_results` give bare arrays, though their data had names."""
+    data: Any = getattr(getattr(fit, "model", None), "data", None)
+    if getattr(data, "row_labels", None) is None or len(data.param_names) != np.size(fit.params):
+        return None
+    return list(data.param_names)
+
+
+def _complete_df(fit: Any) -> float:
+    """A sandwich covariance rests on its clusters, even where statsmodels uses the normal curve."""
+    if hasattr(fit, "df_resid_inference"):
+        return fit.df_resid_inference
+    if getattr(fit, "cov_type", None) == "cluster" and hasattr(fit, "n_groups"):
+        return np.min(fit.n_groups) - 1
+    model: Any = getattr(fit, "model", None)
+    is_gee = hasattr(model, "cov_struct") and fit.cov_type != "naive"
+    is_grouped_cox = hasattr(model, "surv") and getattr(model, "groups", None) is not None
+    if is_gee or is_grouped_cox:
+        return len(np.unique(model.groups)) - 1
+    return fit.df_resid if getattr(fit, "use_t", False) else math.inf
 
 
 def _as_arrays(estimates: list[Any], variances: list[Any]) -> tuple[list[Hashable], Floats, Floats]:
