@@ -32,7 +32,9 @@ def independent(X: Floats) -> Gaussian:
     seen = np.maximum((~np.isnan(X)).sum(axis=0), 1)
     mean = np.nansum(X, axis=0) / seen
     variance = np.nansum((X - mean) ** 2, axis=0) / seen
-    return Gaussian(mean, np.diag(np.where(variance > 0, variance, _FLOOR)))
+    # Rounding in the mean gives a constant column a variance above 0.
+    varies = np.fmax.reduce(X, initial=-np.inf) > np.fmin.reduce(X, initial=np.inf)
+    return Gaussian(mean, np.diag(np.where(varies & (variance > 0), variance, _FLOOR)))
 
 
 def fit_gaussian(

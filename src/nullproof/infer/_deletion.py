@@ -13,7 +13,11 @@ from nullproof.infer._formula.model import Model
 
 
 def listwise(table: Incomplete, model: Model, robust: bool) -> Fit:
-    return fit(model, table.X[~table.missing[:, model.inputs].any(axis=1)], robust)
+    if not (is_complete := ~table.missing[:, model.inputs].any(axis=1)).any():
+        raise InputError(
+            "No row has all of the formula's columns. Use the method chained, which needs none."
+        )
+    return fit(model, table.X[is_complete], robust)
 
 
 def listwise_loss(table: Incomplete, model: Model) -> dict[str, Any]:

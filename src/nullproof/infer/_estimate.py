@@ -23,6 +23,7 @@ from nullproof._table.write import json_records
 from nullproof.infer import _deletion as deletion
 from nullproof.infer._draws.sampling import Draws
 from nullproof.infer._fit import Fit, fit
+from nullproof.infer._identification import require_identified
 from nullproof.infer._pool import Pooled, WaldTest, pool, term_table, wald_test
 from nullproof.infer._sampling import Diagnosed, Sampling
 from nullproof.infer._selection import SelectionModel
@@ -65,6 +66,7 @@ class Estimate(Diagnosed, Displayed):
         self.selection: SelectionModel | None = None
         self._draws = Draws(replace(table, X=table.X[:0]), [], np.empty((0, 0, 0, 2)), {})
         with one_thread():
+            require_identified(study)
             self.complete_rows, self._why_no_complete_rows = self._complete_rows()
             if method == "pairwise":
                 only, self.discarded = deletion.pairwise(table, model)
@@ -104,10 +106,13 @@ class Estimate(Diagnosed, Displayed):
             at += self._coefficients(term)
         if not (at := sorted(set(at))):
             raise InputError("Name at least one term to test.")
-        within = np.mean([own.covariance for own in self._fits], axis=0)[np.ix_(at, at)]
-        return wald_test(
-            np.array([own.weights[at] for own in self._fits]), within, self._fits[0].df
-        )
+        tested = self._model.uncentring[at]
+        if not np.delete(tested, at, axis=1).any():
+            # These coefficients are 0 just when the centred weights are, which are less alike.
+            tested = np.eye(len(self._model.names))[at]
+        fits = [own.mapped(tested) for own in self._fits]
+        within = np.mean([own.covariance for own in fits], axis=0)
+        return wald_test(np.array([own.weights for own in fits]), within, fits[0].df)
 
     @property
     def joint_tests(self) -> pd.DataFrame:
@@ -224,6 +229,7 @@ class Estimate(Diagnosed, Displayed):
 
     def _single(self, only: Fit) -> pd.DataFrame:
         fmi = np.nan if self._study.table.missing[:, self._model.inputs].any() else 0.0
+        only = only.mapped(self._model.uncentring)
         variances = np.diag(only.covariance)
         return term_table(
             self._model.names, only.weights, variances, float(only.df), fmi, self._level
@@ -233,6 +239,7 @@ class Estimate(Diagnosed, Displayed):
         return [fit(self._model, X, self._robust) for X in tables]
 
     def _pool(self, fits: list[Fit]) -> Pooled:
+        fits = [own.mapped(self._model.uncentring) for own in fits]
         pooled = pool([own.weights for own in fits], [own.covariance for own in fits], fits[0].df)
         return replace(pooled, terms=list(self._model.names))
 

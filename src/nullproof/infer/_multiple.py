@@ -12,10 +12,12 @@ import pandas as pd
 
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import DataWarning, InputError
+from nullproof._core.repeatable import one_thread
 from nullproof._table import cells, containers
 from nullproof._table.coding import Roles
 from nullproof._table.column_codes import LevelCode, NumberCode
 from nullproof._table.frames import listed
+from nullproof.infer._identification import require_identified
 from nullproof.infer._sampling import Diagnosed, Sampling
 from nullproof.infer._study import Request, Study
 
@@ -32,6 +34,13 @@ class Imputations(Diagnosed, Sequence[Any]):
     def __init__(self, study: Study, sampling: Sampling) -> None:
         self._study = study
         self._given = _with_new_columns(study)
+        if study.table.model and study.table.holes:
+            try:
+                with one_thread():
+                    require_identified(study)
+            except InputError as error:
+                # The tables may still serve another analysis.
+                warnings.warn(str(error), DataWarning, stacklevel=3)
         self._draws, self.selection = sampling.run(study)
         coding, roles = study.coding, study.roles
         left = [

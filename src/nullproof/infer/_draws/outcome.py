@@ -26,6 +26,12 @@ class Outcome:
         self._varying = np.flatnonzero(np.ptp(terms, axis=0) > 0)
         self._center = terms.mean(axis=0)[self._varying, None]
         self._scale = terms.std(axis=0)[self._varying, None]
+        self._whitening: Floats | None = None
+        if model.has_far_curve:
+            # The prior on the weights would otherwise shrink all that tells such terms apart.
+            standard = self.terms(X.T, len(X))
+            root = np.linalg.qr(standard[:, :-1] / len(X) ** 0.5, mode="r")
+            self._whitening = np.linalg.pinv(root).T
         #: With two values, a linear formula too has its outcomes drawn from a logistic model.
         self._family = "logistic" if np.isin(y, [y.min(), y.max()]).all() else model.family
         self._origin, self._unit = y.mean(), y.std()
@@ -36,6 +42,8 @@ class Outcome:
         """The formula's terms, standardised, and then a column of ones."""
         terms = np.ones((len(self._varying) + 1, rows))
         terms[:-1] = (self._raw_terms(values, rows).T[self._varying] - self._center) / self._scale
+        if self._whitening is not None:
+            terms[:-1] = self._whitening @ terms[:-1]
         return terms.T
 
     def standard(self, values: Values) -> Floats:
@@ -91,9 +99,8 @@ class Outcome:
         if self._family != "linear" or not is_smooth:
             return None
         # The knots crowd towards the lower end, where a logarithm bends most.
-        values = variable.low + (variable.high - variable.low) * np.append(
-            0, np.geomspace(1e-9, 1, 400)
-        )
+        shares = np.append(0, np.geomspace(1e-9, 1, 400))
+        values = np.unique(variable.low + (variable.high - variable.low) * shares)
         outcomes = self.standard({self._column: values})
         values, outcomes = values[np.isfinite(outcomes)], outcomes[np.isfinite(outcomes)]
         steps = np.diff(outcomes)

@@ -151,9 +151,11 @@ class Factor:
         """Imputation works on a few rows at a time, where a column's mean would be another."""
         rows = rows[:: 1 + len(rows) // _PROBED_ROWS]
         whole = self(dict(zip(self.inputs, rows.T, strict=True)))
+        finite = whole[np.isfinite(whole)]
+        slack = 1e-9 * np.ptp(finite) if len(finite) else 0.0
         for part in np.array_split(np.argsort(rows[:, 0], kind="stable"), 2):
             own = self(dict(zip(self.inputs, rows[part].T, strict=True)))
-            if not np.allclose(own, whole[part], rtol=1e-9, atol=1e-12, equal_nan=True):
+            if not np.allclose(own, whole[part], rtol=1e-14, atol=slack, equal_nan=True):
                 raise InputError(
                     f"In {self.label!r}, a row's value depends on other rows. Use center(x) or "
                     "scale(x), write in a fixed number, or add the column to the table."

@@ -5,7 +5,7 @@ Imputation evaluates a formula thousands of times, and formulaic takes milliseco
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -16,13 +16,21 @@ import numpy as np
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
 from nullproof._core.parameters import check_choice
+from nullproof._core.repeatable import one_thread, stream
 from nullproof._table import formula_names as naming
+from nullproof._table.tallies import mean_and_spread
 from nullproof.infer._draws.incomplete import Values
 from nullproof.infer._formula.factors import Factor, Schema, materialised
 
 FAMILIES = ("auto", "linear", "logistic", "poisson")
 MOST_TERMS = 500
 _SAMPLE_ROWS = 200
+#: A factor whose mean is more standard deviations than this from 0 is centred.
+_FAR = 20.0
+#: Terms that differ by less than this share of their size repeat each other.
+_COLLINEAR = 1e-9
+#: The same for a model that cannot be centred, where only rounding may count.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,11 @@ class Parsed:
 
 
 class Model:
+    """Its design has centred the factors that are far from 0, where that gives the same model.
+
+    Otherwise x would pass for the intercept, and x:z for z.
+    """
+
     def __init__(self, parsed: Parsed, family: str, schema: Schema, X: Floats) -> None:
         check_choice("family", family, FAMILIES)
         self._schema, self._factors = schema, dict[tuple[str, bool], Factor]()
@@ -78,6 +91,9 @@ class Model:
         #: The name of each coefficient, and the coefficients of each term that the user wrote.
         self.names: list[str] = []
         self.groups: dict[str, list[int]] = {}
+        #: The columns of the table that each coefficient's term is made of.
+        self.needs: list[frozenset[int]] = []
+        self._origins: dict[Factor, float] = {}
         with schema.evaluating(f"{parsed.left}~{parsed.right}"):
             formula: Any = formulaic.Formula(f"{parsed.left}~{parsed.right}")
         if hasattr(formula.rhs, "_structure") or hasattr(formula.lhs, "_structure"):
@@ -93,6 +109,15 @@ class Model:
         if any(f.inputs == self.response.inputs for f in self._factors.values()):
             raise InputError(f"{self.response.label!r} is on both sides of the formula.")
         self._fix_family(family, self.response(X.T)[:, 0])
+        #: The covariates that have a coefficient for each of their values, or for all but one.
+        self.categories = {
+            factor.inputs[0]
+            for factor in self._factors.values()
+            if len(factor.inputs) == 1
+            and factor not in self._offsets
+            and len(factor.columns) >= len(_distinct(X[:, factor.inputs[0]])) - 1
+        }
+        self._centre(X)
 
     @property
     def is_always_finite(self) -> bool:
@@ -114,13 +139,75 @@ class Model:
     def design(self, values: Values, rows: int) -> tuple[Floats, Floats | float]:
         """A column for each coefficient, and the offset."""
         coded = {factor: factor(values) for factor in self._factors.values()}
+        coded |= {factor: coded[factor] - origin for factor, origin in self._origins.items()}
+        offset = sum((coded[factor][:, 0] for factor in self._offsets), 0.0)
+        return self._multiplied(coded, rows), offset
+
+    def _multiplied(self, coded: Mapping[Factor, Floats], rows: int) -> Floats:
         A, at = np.empty((len(self.names), rows)), 0
         for scale, factors in self._products:
             block = np.full((1, rows), scale)
             for factor in factors:
-                block = (coded[factor].T[:, None] * block).reshape(-1, rows)
+                width = len(factor.columns) * len(block)
+                block = (coded[factor].T[:, None] * block).reshape(width, rows)
             A[at : at + len(block)], at = block, at + len(block)
-        return A.T, sum((coded[factor][:, 0] for factor in self._offsets), 0.0)
+        return A.T
+
+    def _centre(self, X: Floats) -> None:
+        means, ratios = {}, {}
+        for factor in self._factors.values():
+            if len(factor.columns) == 1 and factor not in self._offsets:
+                values = factor(X.T)
+                if len(values := values[np.isfinite(values)]):
+                    mean, spread = mean_and_spread(values)
+                    if abs(mean) > _FAR * spread and np.ptp(values):
+                        means[factor], ratios[factor] = mean, abs(mean) / spread
+        #: From the weights of the design's columns to the coefficients of the formula.
+        self.uncentring = np.eye(len(self.names))
+        for factor, derivative in self._derivatives(list(means), X).items():
+            self._origins[factor] = means[factor]
+            self.uncentring -= means[factor] * derivative @ self.uncentring
+        #: Whether terms such as x and x² are nearly collinear even so.
+        self.has_far_curve = any(
+            far not in self._origins or set(far.inputs) & set(other.inputs)
+            for far in means
+            for other in self._factors.values()
+            if other is not far
+        )
+        # Centring does not bring back the digits that a far value never had.
+        lost = [
+            sum(ratios[own] for own in factors if own in self._origins)
+            for _, factors in self._products
+            for _ in range(math.prod(len(own.columns) for own in factors))
+        ]
+        least = _COLLINEAR if len(self._origins) == len(means) else _ROUNDING
+        #: For each column of the design, the share of its size that means nothing.
+        self.precision = least + 2 * np.finfo(float).eps * np.array(lost)
+
+    def _derivatives(self, far: list[Factor], X: Floats) -> dict[Factor, Floats]:
+        """For each factor f that may be centred, the D with design(f + c) = design(f)(I + c·D).
+
+        It exists if what f multiplies is in the model too, which made-up rows show.
+        """
+        if not far:
+            return {}
+        rng, rows = stream(0), _SAMPLE_ROWS + 20 * len(self.names)
+        values = {at: rng.choice(_distinct(X[:, at]), rows) for at in self.covariates}
+        coded = {factor: factor(values) for factor in self._factors.values()}
+        coded |= {factor: rng.standard_normal((rows, 1)) for factor in far}
+        coded = {factor: np.where(np.isfinite(own), own, 0.0) for factor, own in coded.items()}
+        A, found = np.nan_to_num(self._multiplied(coded, rows)), {}
+        sizes = np.abs(A).max(axis=0) + 1e-300
+        with one_thread():
+            inverse = np.linalg.pinv(A / sizes)
+            for factor in far:
+                one, zero = (coded | {factor: np.full((rows, 1), own)} for own in (1.0, 0.0))
+                slopes = (self._multiplied(one, rows) - self._multiplied(zero, rows)) / sizes
+                derivative = inverse @ slopes
+                if np.allclose(A / sizes @ derivative, slopes, rtol=0, atol=_COLLINEAR):
+                    derivative[np.abs(derivative) < _COLLINEAR] = 0.0
+                    found[factor] = derivative * sizes / sizes[:, None]
+        return found
 
     def undefined(self, X: Floats) -> tuple[str, int] | None:
         """An expression and a row where it is not finite, though its inputs are there."""
@@ -184,6 +271,8 @@ class Model:
             self._products.append((float(part.scale), factors))
             crossed = product(*(factor.columns for factor in reversed(factors)))
             self.names += [":".join(reversed(parts)) or "Intercept" for parts in crossed]
+            inputs = frozenset(at for factor in factors for at in factor.inputs)
+            self.needs += [inputs] * (len(self.names) - len(self.needs))
         label = naming.with_names(str(term.term), self._schema.names)
         if len(self.names) == start:
             raise InputError(f"The term {label!r} has only one level. Remove it.")
@@ -203,7 +292,7 @@ class Model:
         if self.family == "logistic" and len(seen) > 2:
             raise InputError(
                 f"A logistic model needs two outcomes, and {label!r} has {len(seen):,}. Choose "
-                f"another family, or write a cut such as I({label} > {np.median(seen):g})."
+                f"another family, or write a cut such as I({label} > {np.median(seen):.15g})."
             )
         if self.family == "poisson" and (seen[0] < 0 or np.any(seen % 1)):
             raise InputError(
@@ -216,7 +305,7 @@ class Model:
         if self.family == "logistic":
             is_level = self.response.columns != [label]
             level = self._schema.levels[self.response.inputs[0]][1] if is_level else seen[1]
-            self.event = f"{label} = {level!r}" if is_level else f"{label} = {level:g}"
+            self.event = f"{label} = {level!r}" if is_level else f"{label} = {level:.15g}"
 
 
 def _distinct(column: Floats) -> Floats:
