@@ -1,13 +1,12 @@
 """A fitted estimator as plain data, and back. docs/model-block.md is the format."""
 
 import math
-from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from nullproof._certify.base_estimator import repeatable
+from nullproof._certify.base_estimator import CertainEstimator, repeatable
 from nullproof._certify.bounds import ColumnRules
 from nullproof._certify.certificate import CellBounds, Certificate, weakest
 from nullproof._certify.estimators import (
@@ -35,36 +34,119 @@ from nullproof._core.errors import InputError
 
 Data = dict[str, Any]
 
+
+class _Stored(NamedTuple):
+    estimator: type[CertainEstimator]
+    parameters: list[str]
+
+
+_SHARED_PARAMETERS = [
+    "tolerance",
+    "absolute_tolerance",
+    "method",
+    "n_samples",
+    "budget",
+    "refine",
+    "random_state",
+]
+_KERNEL_PARAMETERS = ["kernel", "degree", "gamma", "coef0", "layers"]
+_SOLVER_PARAMETERS = ["tol", "shrinking", "cache_size", "max_iter"]
 _ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (CertainLinearRegression, CertainLinearSVC, CertainLogisticRegression, CertainSVC)
+    "CertainLinearRegression": _Stored(CertainLinearRegression, ["alpha", "fit_intercept"]),
+    "CertainLinearSVC": _Stored(CertainLinearSVC, ["C", "fit_intercept"]),
+    "CertainLogisticRegression": _Stored(CertainLogisticRegression, ["C", "fit_intercept"]),
+    "CertainSVC": _Stored(CertainSVC, ["C", *_KERNEL_PARAMETERS, *_SOLVER_PARAMETERS]),
 }
 _VERDICTS = ("certain", "approximately_certain", "not_certain", "undecided")
 
 
 def export_model(estimator: Any) -> Data:
-    parameters = estimator.get_params()
-    del parameters["bounds"], parameters["one_hot_groups"]
-    rules = estimator._rules
+    """Every key is spelled out here, so that no change to a class can change the format."""
+    name, rules = type(estimator).__name__, estimator._rules
     if isinstance(estimator, LinearModel):
-        models: list[Any] = estimator._known_regions()
+        models = list(map(_export_region, estimator._known_regions()))
     else:
-        models = [
-            {"points": m.points, "coefficients": m.coefficients, "intercept": m.intercept}
-            | {"gamma": estimator.gamma_}
-            for m in estimator._models
-        ]
+        models = [_export_kernel_model(model, estimator.gamma_) for model in estimator._models]
+    parameters = sorted(_SHARED_PARAMETERS + _ESTIMATORS[name].parameters)
     return _plain(
         {
-            "estimator": type(estimator).__name__,
-            "parameters": parameters,
-            "columns": {name: getattr(rules, name) for name in ("low", "high", "mean", "groups")},
+            "estimator": name,
+            "parameters": {parameter: getattr(estimator, parameter) for parameter in parameters},
+            "columns": {
+                "low": rules.low,
+                "high": rules.high,
+                "mean": rules.mean,
+                "groups": rules.groups,
+            },
             "classes": getattr(estimator, "classes_", None),
             "models": models,
-            "certificates": estimator._certificates,
+            "certificates": list(map(_export_certificate, estimator._certificates)),
             "doubt": estimator.doubt_,
         }
     )
+
+
+def _export_certificate(certificate: Certificate) -> Data:
+    return {
+        "verdict": certificate.verdict,
+        "regret_upper": certificate.regret_upper,
+        "regret_lower": certificate.regret_lower,
+        "unavoidable_regret": certificate.unavoidable_regret,
+        "baseline_loss": certificate.baseline_loss,
+        "threshold": certificate.threshold,
+        "bounds": [certificate.bounds.low, certificate.bounds.high],
+        "witnesses": list(certificate.witnesses),
+        "witness_weights": certificate.witness_weights,
+        "model_source": certificate.model_source,
+        "sampled_regret": certificate.sampled_regret,
+    }
+
+
+def _export_kernel_model(model: KernelModel, gamma: float) -> Data:
+    return {
+        "points": model.points,
+        "coefficients": model.coefficients,
+        "intercept": model.intercept,
+        "gamma": gamma,
+    }
+
+
+def _export_region(region: Region) -> Data:
+    return {
+        "coef": region.coef,
+        "intercept": region.intercept,
+        "shift": region.shift,
+        "target_shift": region.target_shift,
+        "has_intercept": region.has_intercept,
+        "redundant": region.redundant,
+        "shortening": region.shortening,
+        "anchor": region.anchor,
+        "anchor_regret": region.anchor_regret,
+        "ellipsoids": list(map(_export_ellipsoid, region.ellipsoids)),
+        "tilted": None if region.tilted is None else _export_tilted(region.tilted),
+    }
+
+
+def _export_ellipsoid(ellipsoid: Ellipsoid) -> Data:
+    return {
+        "centre": ellipsoid.centre,
+        "scale": ellipsoid.scale,
+        "axes": ellipsoid.axes,
+        "flat": ellipsoid.flat,
+        "typical": ellipsoid.typical,
+    }
+
+
+def _export_tilted(tilted: Tilted) -> Data:
+    holes = tilted.holes
+    return {
+        "centre": tilted.centre,
+        "whiten": tilted.whiten,
+        "distortion": tilted.distortion,
+        "blur": tilted.blur,
+        "holes": {"low": holes.low, "high": holes.high, "groups": holes.groups},
+        "y": tilted.y,
+    }
 
 
 def restore_model(data: Data) -> Any:
@@ -112,8 +194,6 @@ def recheck(estimator: Any, X: Any, y: Any, *, low: Any = None, high: Any = None
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "__dataclass_fields__"):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, np.ndarray | np.generic):
         finite = value.dtype.kind != "f" or np.isfinite(value).all()
         return value.tolist() if finite else _plain(value.tolist())
@@ -137,7 +217,7 @@ def _restored(data: Data) -> Any:
     mean = _floats(columns["mean"], -1)
     low, high = (_floats(columns[end], len(mean), finite=False) for end in ("low", "high"))
     groups = tuple(np.array(group, dtype=np.intp) for group in columns["groups"])
-    estimator = _ESTIMATORS[data["estimator"]](
+    estimator: Any = _ESTIMATORS[data["estimator"]].estimator(
         bounds=(low, high), one_hot_groups=columns["groups"], **data["parameters"]
     )
     estimator._settings()
@@ -168,12 +248,16 @@ def _restored(data: Data) -> Any:
 
 
 def _certificate(data: Data) -> Certificate:
-    numbers = ("regret_upper", "regret_lower", "unavoidable_regret", "baseline_loss", "threshold")
     if data["verdict"] not in _VERDICTS or not float(data["baseline_loss"]) > 0:
         raise ValueError("a certificate has no valid verdict or baseline loss")
     witnesses = tuple(_floats(witness, -1) for witness in data["witnesses"])
     return Certificate(
         verdict=data["verdict"],
+        regret_upper=float(data["regret_upper"]),
+        regret_lower=float(data["regret_lower"]),
+        unavoidable_regret=float(data["unavoidable_regret"]),
+        baseline_loss=float(data["baseline_loss"]),
+        threshold=float(data["threshold"]),
         bounds=CellBounds(
             *(_floats(end, len(witnesses[0]), finite=False) for end in data["bounds"])
         ),
@@ -181,7 +265,6 @@ def _certificate(data: Data) -> Certificate:
         witness_weights=_floats(data["witness_weights"], len(witnesses)),
         model_source=str(data["model_source"]),
         sampled_regret=None if data["sampled_regret"] is None else float(data["sampled_regret"]),
-        **{name: float(data[name]) for name in numbers},
     )
 
 
@@ -189,8 +272,11 @@ def _region(data: Data, columns: int) -> Region:
     width = columns + bool(data["has_intercept"])
     ellipsoids = (
         Ellipsoid(
-            **{name: _floats(entry[name], width) for name in ("centre", "scale", "typical")},
-            **{name: _floats(entry[name], width, -1) for name in ("axes", "flat")},
+            centre=_floats(entry["centre"], width),
+            scale=_floats(entry["scale"], width),
+            axes=_floats(entry["axes"], width, -1),
+            flat=_floats(entry["flat"], width, -1),
+            typical=_floats(entry["typical"], width),
         )
         for entry in data["ellipsoids"]
     )

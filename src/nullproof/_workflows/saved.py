@@ -1,7 +1,7 @@
 """A model that carries its proof. docs/saved-models.md defines the fields."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,8 @@ class SavedModel:
 
 def save_model(path: Path, training: Training) -> None:
     job, data, estimator = training.job, training.data, training.estimator
-    settings = asdict(job.settings) | {"model": job.model, "refine": bool(job.settings.refine)}
+    settings = {name: getattr(job.settings, name) for name in _SETTINGS}
+    settings |= {"model": job.model, "refine": bool(job.settings.refine)}
     content = {
         "written_by": f"nullproof {version('nullproof')}",
         "verdict": str(training.certificate.verdict),
