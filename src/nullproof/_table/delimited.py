@@ -21,6 +21,7 @@ from nullproof._table.source import MAX_CELLS, MAX_COLUMNS, check_limit
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NO_SEPARATOR = "\0"  # decoded text never holds it
 _BATCH_ROWS = 500
+_QUOTED = '"(?:[^"]|"")*"'
 
 
 def split_text(text: str, options: ReadOptions, remarks: Remarks) -> Grid:
@@ -28,7 +29,9 @@ def split_text(text: str, options: ReadOptions, remarks: Remarks) -> Grid:
     skipped = options.skip_rows or 0
     lines = _lines(text)[skipped:]
     separator = options.separator
-    if len(lines) and (declared := re.fullmatch(r"sep=([^\"])\1*", lines[0].as_py())):
+    if len(lines) and (
+        declared := re.fullmatch(r"sep=([^\"])\1*", lines[0].as_py().rstrip("\r\n"))
+    ):
         remarks.note(f"Skipped line {skipped + 1}, which names the separator.")
         separator, lines, skipped = separator or declared[1], lines[1:], skipped + 1
     if not len(lines):
@@ -48,11 +51,13 @@ def split_more(text: str, separator: str, first_line: int) -> Grid:
 
 
 def _lines(text: str) -> pa.Array:
+    """Each keeps its ending, which between quotes is part of a cell."""
+    marked = text.replace("\n", "\n\0")
     if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    check_limit(text.count("\n"), MAX_CELLS, "cells")
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    return lines[: len(lines) - text.endswith("\n")]
+        marked = marked.replace("\r", "\r\0").replace("\r\0\n", "\r\n")
+    check_limit(marked.count("\0"), MAX_CELLS, "cells")
+    lines = pc.split_pattern(pa.array([marked], pa.large_string()), "\0").flatten()
+    return lines[: len(lines) - marked.endswith("\0")]
 
 
 def _infer_separator(lines: pa.Array, decimal: str | None, remarks: Remarks) -> str:
@@ -76,7 +81,7 @@ def _sample(lines: pa.Array) -> list[str]:
     head = lines[:10_000]
     head = head.filter(pc.not_equal(pc.utf8_trim_whitespace(head), ""))[:200]
     count = max(10, np.searchsorted(np.cumsum(pc.binary_length(head).to_numpy()), 500_000))
-    return head[:count].to_pylist()
+    return [line.rstrip("\r\n") for line in head[:count].to_pylist()]
 
 
 def _split_sample(sample: list[str], separator: str) -> list[list[str]]:
@@ -113,8 +118,6 @@ def _is_space_separated(sample: list[str]) -> bool:
 
 def _split_lines(lines: pa.Array, separator: str, first_line: int) -> tuple[pa.Array, Indices]:
     """The csv module reads up to the last quote, and Arrow, which is faster, reads the rest."""
-    if separator == " ":
-        lines = pc.utf8_trim_whitespace(lines)
     with_quotes = pc.indices_nonzero(pc.match_substring(lines, '"'))
     cut = with_quotes[-1].as_py() + 1 if len(with_quotes) else 0
     numbers: list[int] = []
@@ -123,9 +126,10 @@ def _split_lines(lines: pa.Array, separator: str, first_line: int) -> tuple[pa.A
     while batch := list(islice(records, _BATCH_ROWS)):
         parts.append(pa.array(batch, ROW_TYPE))
     rest = lines[cut:]
-    plain = (
-        pc.ascii_split_whitespace(rest) if separator == " " else pc.split_pattern(rest, separator)
-    )
+    if separator == " ":
+        plain = pc.ascii_split_whitespace(pc.utf8_trim_whitespace(rest))
+    else:
+        plain = pc.split_pattern(rest, separator)
     rows = pa.concat_arrays([*parts, plain.cast(ROW_TYPE)]) if parts else plain
     return rows, np.r_[numbers, np.arange(cut, len(lines)) + first_line].astype(np.intp)
 
@@ -136,9 +140,10 @@ def _quoted_records(
     """Yield each record, and append the line where it starts to `numbers`."""
     lines = _close_up_quotes(lines, separator)
     batches = (lines[at : at + _BATCH_ROWS].to_pylist() for at in range(0, len(lines), _BATCH_ROWS))
-    ended = (line + "\n" for line in chain.from_iterable(batches))
     # Without strict, a stray quote swallows the lines up to the next one and says nothing.
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        chain.from_iterable(batches), delimiter=separator, skipinitialspace=True, strict=True
+    )
     line = first_line
     try:
         for record in reader:
@@ -153,13 +158,16 @@ def _quoted_records(
 
 
 def _close_up_quotes(lines: pa.Array, separator: str) -> pa.Array:
-    """Drop spaces between a closing quote and the separator, which strict parsing refuses."""
-    if separator == " " or not pc.any(pc.match_substring(lines, '" ')).as_py():
-        return lines
+    """Drop spaces after a closing quote, which strict parsing refuses or takes for a cell."""
     mark = rf"\x{{{ord(separator):x}}}"
-    # The second choice steps over unquoted cells, so a match always starts where a cell does.
-    cell = rf'(?: *("(?:[^"]|"")*") *|([^{mark}]*))({mark}|$)'
-    whole = pc.match_substring_regex(
-        lines, rf'^(?:(?: *"(?:[^"]|"")*" *|[^"{mark}]*)(?:{mark}|$))*$'
-    )
-    return pc.if_else(whole, pc.replace_substring_regex(lines, cell, r"\1\2\3"), lines)
+    if separator == " ":
+        sign, cells = r"[ \t][\r\n]*$", rf"({_QUOTED}|[^ \t\r\n]+)|[ \t]+([\r\n]|$)"
+    else:
+        end = rf"([{mark}\r\n]|$)"
+        sign, cells = f'" +{end}', rf" *({_QUOTED}) *{end}|([^{mark}\r\n]*[{mark}\r\n]?)"
+    if not pc.any(pc.match_substring_regex(lines, sign)).as_py():
+        return lines
+    # Every cell is matched in turn, through the whole text: a line may begin inside quotes.
+    text = pa.array(["".join(lines.to_pylist())], pa.large_string())
+    kept = r"\1\2" if separator == " " else r"\1\2\3"
+    return _lines(pc.replace_substring_regex(text, cells, kept)[0].as_py())

@@ -22,6 +22,7 @@ from nullproof._table.options import ReadOptions, Remarks, listing, numbered, qu
 
 _SAMPLE_ROWS = 50
 _FOOTNOTE = re.compile(r"(?i)[#*]+ |©|\(\d+ rows?\b|(sources?|notes?)\s*:|(generated|exported) \w")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 
 
@@ -51,7 +52,7 @@ def find_table(grid: Grid, options: ReadOptions, remarks: Remarks) -> TextTable:
     has_header = options.header
     if has_header is None:
         has_header = _infer_header(grid, rows, is_missing, remarks)
-    headings = [" ".join(cell.split("\n")) for cell in grid.row(rows[0])] if has_header else None
+    headings = [_LINE_BREAK.sub(" ", cell) for cell in grid.row(rows[0])] if has_header else None
     if has_header:
         rows = _skip_units(grid, rows, is_missing, remarks)
     body = _account_for_blanks(grid, rows, width, remarks)[has_header:]
