@@ -5,12 +5,13 @@ import gzip
 import io
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._table import delimited, source
 from nullproof._table.read import read_file, read_table
+from nullproof._table.streams.scan import scan_table
 
 PEOPLE = {"name": ["Zoë", "Bo Li", "Cy"], "age": [31, 45, 27], "kg": [60.5, 81.25, 70.0]}
 PLAIN = "name,age,kg\nZoë,31,60.5\nBo Li,45,81.25\nCy,27,70\n"
@@ -111,15 +112,30 @@ def test_quotes_inside_unquoted_cells_are_kept(read):
 
 
 @settings(max_examples=60, deadline=None)
-@given(st.lists(st.tuples(*[st.text('ab ,;"\n', max_size=6)] * 2), min_size=1, max_size=5))
-def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, rows):
+@given(
+    st.lists(st.tuples(*[st.text('ab ,;"\n\r\t', max_size=8)] * 2), min_size=1, max_size=5),
+    st.sampled_from(",;\t "),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+@example([('a\n" \n;', "b")], ",", csv.QUOTE_MINIMAL)
+@example([('a\n" ,b', "a\r\nb")], ",", csv.QUOTE_MINIMAL)
+@example([("a \n b", "a\rb")], " ", csv.QUOTE_ALL)
+def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, rows, sep, quoting):
     rows = [(str(number), *row) for number, row in enumerate(rows)]
     content = io.StringIO()
-    csv.writer(content).writerows([("n", "x", "y"), *rows])
+    quoting = csv.QUOTE_ALL if sep == " " else quoting  # a run of spaces shows no empty cell
+    csv.writer(content, delimiter=sep, quoting=quoting).writerows([("n", "x", "y"), *rows])
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(content.getvalue().encode())
-    table = read_file(path, sep=",", header=True, text=["n", "x", "y"]).table
-    assert table.fillna("").to_numpy().tolist() == [[cell.strip() for cell in row] for row in rows]
+    options = {"sep": sep, "header": True, "text": ["n", "x", "y"]}
+    expected = [[cell.strip() for cell in row] for row in rows]
+    for table in (read_file(path, **options).table, *scan_table(path, **options)):
+        assert table.fillna("").to_numpy().tolist() == expected
+
+
+def test_spaces_after_a_closing_quote_are_dropped_but_none_inside(read):
+    table = read('a,b\n"x\n"" \ny" ,1\n"z" ,"2" \n').table
+    assert table.to_dict("list") == {"a": ['x\n" \ny', "z"], "b": [1, 2]}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +197,7 @@ REFUSED = {
     "blank": (" \n\n", {}, "only blank"),
     "only a mark": (b"\xef\xbb\xbf", {}, "only blank"),
     "header only": ("a,b\n", {}, "header but no data"),
-    "binary": (bytes(range(256)) * 9, {}, "not Parquet, Excel, SPSS, Stata, or text"),
+    "binary": (bytes(range(256)) * 9, {}, "neither a table in a known format, nor text"),
     "nul": (PLAIN.encode("utf-16-le"), {}, "NUL.*--encoding"),
     "cut gzip": (gzip.compress(PLAIN.encode(), mtime=0)[:-9], {}, "gzip file is damaged"),
     "unknown encoding": (PLAIN, {"encoding": "klingon"}, "'klingon' is unknown"),

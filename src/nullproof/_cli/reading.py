@@ -25,7 +25,11 @@ class TableFile:
 
     path: Annotated[
         Path,
-        Argument(metavar="FILE", help="CSV or TSV (also gzipped), Parquet, Excel, SPSS or Stata."),
+        Argument(
+            metavar="FILE",
+            help="CSV, Excel, Parquet, SPSS, Stata, SAS and more, also compressed. "
+            "- is standard input.",
+        ),
     ]
     na: Annotated[
         list[str] | None,

@@ -39,9 +39,14 @@ class Source:
         refuse_unstreamable: Callable[[], None] = lambda: None,
     ) -> Result:
         """Left to itself, it tries the likelier way first, and the other if that is refused."""
-        from nullproof._table.source import TooLarge
+        from nullproof._table.source import TooLarge, is_stdin
 
         def streamed() -> Result:
+            if is_stdin(self.file.path):
+                raise Unstreamable(
+                    "Streaming reads a table several times, so it takes no standard input. "
+                    "Save the table to a file."
+                )
             refuse_unstreamable()
             with _cluster(self.scheduler) if self.scheduler else nullcontext():
                 return in_batches(self._scanned())

@@ -10,6 +10,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from nullproof._core.errors import InputError
+from nullproof._table.foreign_formats import refuse_foreign
 from nullproof._table.grid import ROW_TYPE, Grid
 from nullproof._table.options import ReadOptions, Remarks, listing
 from nullproof._table.source import check_limit
@@ -31,9 +32,9 @@ def read_sheet(data: bytes, options: ReadOptions, remarks: Remarks) -> Grid:
         name = _choose_sheet(book, options.sheet, remarks)
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        refuse_foreign(data)
         raise InputError(
-            f"This is not a readable Excel workbook ({error}). "
-            "Save it again without a password; if it is a zip archive, unpack it."
+            f"This is not a readable Excel workbook ({error}). Save it again without a password."
         ) from None
     skipped = options.skip_rows or 0
     decimal = options.decimal or "."

@@ -13,10 +13,11 @@ from nullproof._core.progress import report
 from nullproof._table.cell_text import Style
 from nullproof._table.conversion import Converter
 from nullproof._table.delimited import split_more, split_text
+from nullproof._table.foreign_formats import refuse_foreign
 from nullproof._table.layout import TextTable, continued, find_table
 from nullproof._table.options import ReadOptions, Remarks
 from nullproof._table.read import Reading
-from nullproof._table.source import decode, detect_encoding, naming
+from nullproof._table.source import decode, detect_encoding, naming, packing_of
 from nullproof._table.streams.stream import Batch
 from nullproof._table.user_table import UserTable
 
@@ -78,6 +79,10 @@ def text_sources(
     """With the table of the first lines."""
     remarks = Remarks()
     with naming(shown):
+        with path.open("rb") as file:
+            if packing := packing_of(file):
+                raise Unstreamable(f"To be streamed, this {packing} file must be unpacked.")
+            refuse_foreign(file.read(BLOCK_BYTES))
         blocks = list(_blocks(path))
         if not blocks:
             raise InputError("The file is empty.")
