@@ -114,3 +114,17 @@ def test_its_gradient():
     np.testing.assert_allclose(
         cost(point)[1], approx_fprime(point, lambda p: cost(p)[0]), atol=1e-3
     )
+
+
+def test_a_shift_that_moves_both_arms_says_that_it_cancels(clinic, tmp_path):
+    trial = clinic[["y", "x"]].assign(arm=np.where(clinic.index % 2, "new", "old"))
+    result = infer.estimate(trial.assign(y=trial.y.mask(trial.index < 80)), "y ~ x + arm", m=3)
+    with pytest.warns(DataWarning, match="both arms of 'arm', so the shift cancels"):
+        study = result.sensitivity("y", shift=[-1, 0, 1])
+    assert study.to_dict()["warning"] == study.warning
+    result.report(tmp_path / "page.html")
+    for shown in (repr(study), study._repr_html_(), (tmp_path / "page.html").read_text("utf-8")):
+        assert "so the shift cancels" in " ".join(shown.split())
+    one_arm = trial.assign(y=trial.y.mask(trial.index % 4 == 0), x=trial.x.mask(trial.index < 30))
+    result = infer.estimate(one_arm, "y ~ x + arm", m=3)
+    assert [result.sensitivity(name, shift=[1]).warning for name in "yx"] == [None, None]

@@ -219,4 +219,5 @@ def sensitivity_blocks(study: Record) -> list[Block]:
         ]
         rows.append([own["term"], own["conclusion"], " or ".join(points) or "none in this range"])
     gloss = "A conclusion changes where its interval starts or stops holding 0."
-    return [Notes([("What if", sentences(what, gloss))]), Grid(rows)]
+    warning = Notes([("Warning", study["warning"] or "")])
+    return [Notes([("What if", sentences(what, gloss))]), Grid(rows), warning]

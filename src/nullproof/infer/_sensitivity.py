@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -39,6 +39,8 @@ class Sensitivity(Displayed):
         For each term, its `conclusion` (``positive``, ``negative``, or ``unclear`` if the interval
         holds 0), and the nearest amounts `below` and `above` no change at which that changes.
         They are interpolated between the amounts tried, and NaN if it holds throughout.
+    warning
+        What the analysis cannot show, if the outcome moves in several arms at once. Otherwise None.
     """
 
     column: str
@@ -49,6 +51,7 @@ class Sensitivity(Displayed):
     spread: float
     table: pd.DataFrame
     tipping_points: pd.DataFrame
+    warning: str | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -59,6 +62,7 @@ class Sensitivity(Displayed):
             "range": self.table["amount"].agg(["min", "max"]).tolist(),
             "tipping_points": json_records(self.tipping_points.reset_index()),
             "table": json_records(self.table),
+            "warning": self.warning,
         }
 
     def __repr__(self) -> str:
@@ -133,7 +137,9 @@ class Shifter:
             term: _tipping(own, self._neutral) for term, own in table.groupby("term", sort=False)
         }
         tipping = pd.DataFrame.from_dict(points, "index", columns=["conclusion", "below", "above"])
-        variable = self._variable
+        variable, warning = self._variable, self._cancelling()
+        if warning:
+            warnings.warn(warning, DataWarning, stacklevel=3)
         return Sensitivity(
             variable.name,
             self._kind,
@@ -141,6 +147,27 @@ class Shifter:
             variable.scale,
             table,
             tipping.rename_axis("term"),
+            warning=warning,
+        )
+
+    def _cancelling(self) -> str | None:
+        """Moving the outcome in every arm says little of the difference between arms."""
+        table, model = self._table, self._table.model
+        assert model is not None
+        if self._at not in table.sources(model.response.inputs):
+            return None
+        holed = table.filled(self._draws.values[0])[table.holes[self._at]]
+        groups = [table.variables[at] for at in sorted(model.categories) if np.ptp(holed[:, at])]
+        if not groups:
+            return None
+        arms = "both arms" if all(len(own.support) == 2 for own in groups) else "all groups"
+        return (
+            f"The imputed values of {self._variable.name!r} move in {arms} of "
+            f"{listed([own.name for own in groups])}, so the {self._kind} cancels between them as "
+            "far as their shares of holes are alike. A conclusion that holds here may still tip "
+            "if one arm moves alone. No option does that: draw tables with "
+            "infer.multiple_impute, change that arm's imputed values in each, refit, and combine "
+            "the fits with infer.pool."
         )
 
     def _choose_levels(self, labels: list[Any], towards: Any) -> list[float]:

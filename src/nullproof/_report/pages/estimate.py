@@ -74,6 +74,11 @@ def _tipped(studies: list[Sensitivity]) -> str:
     points = (own.tipping_points[["below", "above"]].dropna(how="all") for own in studies)
     terms = list(dict.fromkeys(term for own in points for term in own.index if term != "Intercept"))
     moved = f"Moving the imputed values of {names_text(own.column for own in studies)}"
-    if not terms:
-        return f"{moved} changes no conclusion within the range tried."
-    return f"{moved} far enough changes the conclusion for {first_few(terms, 4)}."
+    found = (
+        f"{moved} far enough changes the conclusion for {first_few(terms, 4)}."
+        if terms
+        else f"{moved} changes no conclusion within the range tried."
+    )
+    if any(own.warning for own in studies):
+        return f"{found} All arms move at once, so a difference between them is hardly tested."
+    return found
