@@ -117,6 +117,23 @@ def test_rhat_tells_a_stuck_chain_from_a_settled_one(clinic, holed):
         infer.multiple_impute(twins, 10)
 
 
+@pytest.mark.filterwarnings("error::nullproof.DataWarning")
+def test_a_trial_with_dropout_is_not_called_unsettled():
+    rng, lags = np.random.default_rng(0), np.abs(np.subtract.outer(range(4), range(4)))
+    visits = rng.multivariate_normal(np.zeros(4), 0.9**lags, 300)
+    visits[:, 1:][np.cumsum(rng.random((300, 3)) < 0.1, axis=1) > 0] = np.nan
+    result = infer.estimate(pd.DataFrame(visits, columns=list("abcd")), "d ~ a")
+    assert result.rhat.max() > 1.3
+    assert "no sign of unsettled" in " ".join(repr(result).split())
+
+
+def test_an_identity_among_few_holes_is_called_unsettled(clinic):
+    table = clinic[["x", "z"]].assign(change=clinic.x - clinic.z)
+    table.loc[:7, ["x", "change"]] = np.nan
+    with pytest.warns(DataWarning, match="not settled for 'x', 'change'"):
+        infer.multiple_impute(table, 5)
+
+
 @pytest.mark.filterwarnings("ignore:The chains")
 def test_skewed_columns_that_go_missing_together_do_not_run_away():
     rng = np.random.default_rng(0)

@@ -15,11 +15,11 @@ from nullproof._report.plain import (
     p_text,
     sentences,
 )
+from nullproof.infer._draws.sampling import HIGH_RHAT
 
 Record = Mapping[Any, Any]
 
 _FAMILIES = {"linear": "Linear", "logistic": "Logistic", "poisson": "Poisson"}
-_HIGH_RHAT = 1.3
 _MAR = (
     "MAR: given the observed values, the chance of a hole does not depend on the missing ones. No "
     "test on the table can confirm this."
@@ -137,7 +137,7 @@ def _tables(outcome: Record) -> str:
         outcome["tables_needed"],
         "R-hat shows no sign of unsettled chains that matter.",
     )
-    if max(filter(None, outcome["rhat"].values()), default=0) > _HIGH_RHAT:
+    if max(filter(None, outcome["rhat"].values()), default=0) > HIGH_RHAT:
         settling = "Some R-hat is high, but there are too few tables, rounds or holes to tell why."
     if unsettled := outcome["unsettled"]:
         settling = f"The chains have not settled for {first_few(list(map(repr, unsettled)), 3)}."

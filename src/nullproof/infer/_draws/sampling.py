@@ -20,8 +20,11 @@ from nullproof.infer._draws.recipe import Recipe
 
 #: Starting processes pays only for more seconds of work than this.
 _WORTH_SHARING = 8.0
-_WORRYING_RHAT = 1.3
-_MANY = 0.05
+#: Each table has a chain of its own, which need only forget its start, not roam its whole law.
+#: So chains that serve well have about the usual R-hat, and estimates suffer from the high one.
+_USUAL_RHAT, HIGH_RHAT, _STUCK_RHAT = 1.3, 2.0, 10.0
+#: The shares of holes from which a high R-hat, and a stuck one, can move an estimate.
+_MANY, _SOME = 0.05, 0.01
 
 Sampler = Callable[[np.random.Generator], Drawn]
 
@@ -44,15 +47,12 @@ class Draws:
     def unsettled(self) -> Mask:
         """Where R-hat is large, and by more than few chains or many columns would make it."""
         (length, ratios), m = self._variance_ratios(), len(self.values)
-        chance = stats.f.sf(ratios, m - 1, m * (length - 1)) * 2 * len(ratios)
-        return (self.rhat > _WORRYING_RHAT) & (chance < 1e-3) & self.has_many_holes
-
-    @property
-    def has_many_holes(self) -> Mask:
-        """A few nearly empty rows wander for long, and move no estimate."""
-        return np.array([len(self.table.holes[at]) for at in self.table.drawn]) >= _MANY * len(
-            self.table.X
-        )
+        usual = 1 + length * (_USUAL_RHAT**2 - 1)
+        chance = stats.f.sf(ratios / usual, m - 1, m * (length - 1)) * 2 * len(ratios)
+        # A few nearly empty rows wander for long, and move no estimate.
+        shares = self.table.missing[:, self.table.drawn].sum(axis=0) / max(len(self.table.X), 1)
+        matters = shares >= np.where(self.rhat > _STUCK_RHAT, _SOME, _MANY)
+        return (self.rhat > HIGH_RHAT) & (chance < 1e-3) & matters
 
     def _variance_ratios(self) -> tuple[int, Floats]:
         late = self.traces[:, self.traces.shape[1] // 2 :]
