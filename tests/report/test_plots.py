@@ -1,8 +1,12 @@
 import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import nullproof
@@ -94,3 +98,39 @@ def test_results_display_in_a_notebook_as_escaped_fragments(hostile, checked, es
         assert "&lt;script&gt;" in html
         assert not any(tag in html for tag in ("<script", "<html", "<body", "\x1b"))
         assert html == result._repr_html_()
+
+
+def test_pages_made_in_threads_are_alike_and_never_touch_matplotlibs_state(estimated, tmp_path):
+    def state():
+        # As a plain dict, reading the backend does not choose one.
+        return dict(dict.items(mpl.rcParams)), pyplot.get_fignums()
+
+    def watch():
+        while not done.wait(0.001):
+            changes.append(state() != before)
+
+    def page(number):
+        estimated.report(path := tmp_path / f"{number}.html")
+        return path.read_bytes(), plot.coefficients(estimated)._repr_svg_()
+
+    before, changes, done = state(), [], threading.Event()
+    with ThreadPoolExecutor(3) as pool:
+        watcher = pool.submit(watch)
+        try:
+            first, second = pool.map(page, range(2))
+        finally:
+            done.set()
+        watcher.result()
+    assert changes
+    assert not any(changes)
+    assert state() == before
+    assert first == second
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_picture_is_the_same_under_the_users_settings(estimated):
+    usual = [draw(estimated).svg() for draw in (plot.coefficients, plot.traces)]
+    assert "年齢" in b"".join(usual).decode()
+    settings = {"font.size": 20, "text.usetex": True, "text.parse_math": False, "svg.hashsalt": "x"}
+    with mpl.rc_context(settings):
+        assert [draw(estimated).svg() for draw in (plot.coefficients, plot.traces)] == usual

@@ -4,44 +4,31 @@ import functools
 import io
 import math
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
-import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import ScalarFormatter
 
 from nullproof._core.errors import InputError
 from nullproof._core.text import printable
+from nullproof.plot import _svg
 
 Arguments = ParamSpec("Arguments")
 
 BLUE, ORANGE, GREEN, GREY, PALE = "#2b6ca3", "#c8501e", "#1b8a5a", "#6b7580", "#e6ebf0"
 WIDTH = 9.0
 MOST_PANELS = 12
-
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "legend.frameon": False,
-    "text.usetex": False,
-    "text.parse_math": True,
-    # The browser sets the text, and has more letters than matplotlib's font.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "nullproof",
-}
+#: Font sizes, in points.
+TEXT, SMALL_TEXT = 9.0, 7.5
 
 
 class Picture(Figure):
     def svg(self) -> bytes:
         content = io.BytesIO()
-        with mpl.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            self.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+        self.savefig(content, format="svg", backend=f"module://{_svg.__name__}")
         return content.getvalue()
 
     def _repr_svg_(self) -> str:
@@ -50,12 +37,33 @@ class Picture(Figure):
 
 
 def styled(draw: Callable[Arguments, Picture]) -> Callable[Arguments, Picture]:
+    """The look is set on the figure's own parts: `rcParams` belong to the user, in every thread."""
+
     @functools.wraps(draw)
     def in_style(*arguments: Arguments.args, **options: Arguments.kwargs) -> Picture:
-        with mpl.rc_context(_STYLE):
-            return draw(*arguments, **options)
+        figure = draw(*arguments, **options)
+        for axes in figure.axes:
+            axes.spines[["top", "right"]].set_visible(False)
+            for own in (axes, *axes.child_axes):
+                _style_axes(own)
+        for text in figure.findobj(Text):
+            size = SMALL_TEXT if text.get_fontsize() == SMALL_TEXT else TEXT
+            text.set(fontsize=size, usetex=False, parse_math=True)
+        return figure
 
     return in_style
+
+
+def _style_axes(axes: Any) -> None:
+    axes.spines[:].set_edgecolor(GREY)
+    axes.tick_params(which="both", labelsize=TEXT)
+    for axis in (axes.xaxis, axes.yaxis):
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_usetex(False)
+
+
+def legend(figure: Picture, place: Any = "outside upper right", **options: Any) -> None:
+    figure.legend(loc=place, fontsize=TEXT, frameon=False, **options)
 
 
 def canvas(height: float, width: float = WIDTH) -> Picture:
@@ -69,7 +77,7 @@ def panels(names: Sequence[object], of: int, noun: str) -> tuple[Picture, list[A
     down = math.ceil(count / across)
     figure = canvas(2.1 * down + 0.5, WIDTH if across > 1 else 0.6 * WIDTH)
     if of > count:
-        figure.supxlabel(f"{count} of the {of:,} {noun}", fontsize=9, color=GREY)
+        figure.supxlabel(f"{count} of the {of:,} {noun}", color=GREY)
     return figure, [
         figure.add_subplot(down, across, at, title=own) for at, own in enumerate(labels(names), 1)
     ]

@@ -17,6 +17,7 @@ from nullproof.plot._canvas import (
     Picture,
     canvas,
     label,
+    legend,
     name_lines,
     require,
     styled,
@@ -68,7 +69,7 @@ def _ranges(result: CheckResult) -> Picture:
         title += f"Scores for {label(classes[model if len(classes) > 2 else 1])}."
     axes.set_title(title, loc="left", color=GREY)
     name_lines(axes, [names[at] for at in shown], 44)
-    figure.legend(loc="outside upper right", ncols=2)
+    legend(figure, ncols=2)
     return figure
 
 
@@ -88,7 +89,7 @@ def _intervals(result: Estimate) -> Picture:
         f"{number(value)} ({number(low)} to {number(high)})" for value, low, high in figures[0].T
     ]
     axes.secondary_yaxis("right").set_ticks(lines, texts)
-    figure.legend(loc="outside upper right", ncols=2)
+    legend(figure, ncols=2)
     return figure
 
 

@@ -16,6 +16,7 @@ from nullproof.plot._canvas import (
     Picture,
     canvas,
     label,
+    legend,
     require,
     styled,
 )
@@ -76,7 +77,7 @@ def graph(graph: MissingnessGraph) -> Picture:
         axes.add_patch(arrow)
     used = {kind for _, kind in dag.nodes(data="kind")}
     keys = [Patch(label=name, **look) for kind, (name, look) in _KINDS.items() if kind in used]
-    figure.legend(handles=keys, loc="outside lower center", ncols=4)
+    legend(figure, "outside lower center", handles=keys, ncols=4)
     return figure
 
 

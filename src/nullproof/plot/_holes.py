@@ -17,6 +17,7 @@ from nullproof.plot._canvas import (
     GREY,
     ORANGE,
     PALE,
+    SMALL_TEXT,
     Picture,
     canvas,
     labels,
@@ -100,7 +101,7 @@ def patterns(table: Any) -> Picture:
     figure = canvas(height + 1.9, min(9.0, 4.5 + 0.5 * len(rows)))
     bars, cells = figure.subplots(2, 1, sharex=True, height_ratios=[1.2, height])
     drawn = bars.bar(range(len(rows)), rows, color=[ORANGE if m.any() else BLUE for m in masks])
-    bars.bar_label(drawn, [f"{own:,}" for own in rows], fontsize=7.5)
+    bars.bar_label(drawn, [f"{own:,}" for own in rows], fontsize=SMALL_TEXT)
     bars.margins(y=0.2)
     bars.set_axis_off()
     others = len(counts.pattern_rows) - len(rows)

@@ -13,7 +13,17 @@ from nullproof._table import containers
 from nullproof._table.cells import holes_of
 from nullproof.diagnose._survey import Survey, Variable
 from nullproof.infer import Estimate, Imputations
-from nullproof.plot._canvas import BLUE, GREY, MOST_PANELS, ORANGE, Picture, labels, panels, styled
+from nullproof.plot._canvas import (
+    BLUE,
+    GREY,
+    MOST_PANELS,
+    ORANGE,
+    Picture,
+    labels,
+    legend,
+    panels,
+    styled,
+)
 
 _MOST_LEVELS = 8
 _MOST_POINTS = 400
@@ -53,7 +63,7 @@ def imputed(table: Any, filled: Any = None, *, truth: Any = None) -> Picture:
         for own, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if handles:
-        figure.legend(handles.values(), handles, loc="outside upper right", ncols=2)
+        legend(figure, handles=list(handles.values()), labels=list(handles), ncols=2)
     return figure
 
 

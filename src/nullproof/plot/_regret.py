@@ -16,6 +16,7 @@ from nullproof.plot._canvas import (
     ORANGE,
     Picture,
     canvas,
+    legend,
     name_lines,
     require,
     styled,
@@ -93,7 +94,7 @@ def cleaning(result: CheckResult) -> Picture:
     axes.set_ylim(bottom=floor)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _in_percent(axes.yaxis)
-    figure.legend(loc="outside upper right", ncols=3)
+    legend(figure, ncols=3)
     return figure
 
 
