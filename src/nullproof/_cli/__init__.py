@@ -58,5 +58,8 @@ def _root(
 
 def main() -> None:
     # As an exception, so that drafts and scratch files are removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in ("SIGTERM", "SIGHUP"):
+        # Windows has no SIGHUP, and nohup asks that it be ignored.
+        if (stop := getattr(signal, name, None)) and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     app(prog_name="nullproof")

@@ -1,10 +1,12 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and leave no scratch folder behind."""
 
 import os
+import secrets
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nullproof._core.errors import InputError, Unstreamable
@@ -53,12 +55,8 @@ def drafted(path: Path) -> Iterator[Path]:
     target = _real(path)
     if _is_stream(path):
         raise Unstreamable(f"Cannot write {path}: a streamed table needs a regular file.")
-    scratch = tempfile.TemporaryDirectory
-    with (
-        _refusing(path),
-        scratch(dir=target.parent, prefix=".nullproof-", ignore_cleanup_errors=True) as folder,
-    ):
-        yield (draft := Path(folder, "draft"))
+    with _refusing(path), Scratch(target.parent) as folder:
+        yield (draft := folder / "draft")
         if draft.is_file():
             with draft.open("r+b") as stream:
                 os.fsync(stream.fileno())
@@ -67,12 +65,70 @@ def drafted(path: Path) -> Iterator[Path]:
         draft.replace(target)
 
 
+class Scratch:
+    """A private folder, removed after a `with` block, with its last reference, or at exit."""
+
+    def __init__(self, beside: Path | None = None) -> None:
+        name = f"nullproof-{secrets.token_hex(8)}"
+        self.path = beside / f".{name}" if beside else Path(tempfile.gettempdir(), name)
+        # Registered first, so that no signal can come between the folder and its removal.
+        self.remove = weakref.finalize(self, _remove_folder, self.path)
+        self.path.mkdir(mode=0o700)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    @contextmanager
+    def filling(self) -> Iterator[Path]:
+        """For a folder that outlives the block, unless that fails."""
+        try:
+            with _refusing_scratch():
+                yield self.path
+        except BaseException:
+            self.remove()
+            raise
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with _refusing_scratch(), Scratch() as folder:
+        yield folder
+
+
+def _remove_folder(path: Path) -> None:
+    doomed = path.with_name(f"{path.name}-old")
+    try:
+        # A cluster's workers may still be writing, but not under the new name.
+        with suppress(OSError):
+            path.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
+    except (KeyboardInterrupt, SystemExit):
+        _remove_folder(path)
+        raise
+
+
+@contextmanager
+def _refusing_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {tempfile.gettempdir()}: {error.strerror or error}. Set TMPDIR to a "
+            "directory with more room."
+        ) from None
+
+
 @contextmanager
 def _refusing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        hint = " If a spreadsheet has it open, close it." * isinstance(error, PermissionError)
+        is_locked = isinstance(error, PermissionError)
+        hint = " If a spreadsheet has it open, close it." if is_locked else ""
         raise InputError(f"Cannot write {path}: {error.strerror or error}.{hint}") from None
 
 

@@ -1,7 +1,6 @@
 """A table in pieces, and passes that reduce it to a small summary, here or on a Dask cluster."""
 
 import operator
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from nullproof._core.errors import InputError
+from nullproof._core.files import Scratch
 from nullproof._core.progress import report
 from nullproof._core.repeatable import one_thread
 
@@ -58,24 +57,19 @@ class Parts(Generic[Piece]):
 
     def kept(self: "Parts[Arrays]", kind: type[Arrays], activity: str) -> "Parts[Arrays]":
         """Pieces that are tuples of arrays, stored so that later passes need not make them."""
-        scratch = tempfile.TemporaryDirectory(prefix="nullproof-")
+        scratch = Scratch()
         paths: list[Path] = []
 
         def store(piece: Arrays) -> None:
-            paths.append(Path(scratch.name, f"{len(paths)}.npz"))
-            try:
-                np.savez(paths[-1], *piece)
-            except OSError as error:
-                raise InputError(
-                    f"Cannot write to {scratch.name}: {error.strerror}. Set TMPDIR to a directory "
-                    "with more room."
-                ) from None
+            paths.append(scratch.path / f"{len(paths)}.npz")
+            np.savez(paths[-1], *piece)
 
         def load(path: Path, _alive: object = scratch) -> list[Arrays]:
             with np.load(path) as arrays:
                 return [kind(*arrays.values())]
 
-        self.map(store).reduce(lambda *_: None, activity)
+        with scratch.filling():
+            self.map(store).reduce(lambda *_: None, activity)
         return Parts(paths, load)
 
 
