@@ -118,7 +118,7 @@ def test_options_reach_the_method(impute, table):
     ("arguments", "message"),
     [
         ("impute -o data.csv", "also the table"),
-        ("impute -o out.xlsx", ".parquet"),
+        ("impute -o out.xls", ".parquet"),
         ("impute -o out.csv --method best", "no method"),
         ("impute -o out.csv --method cold-deck", "--fit-on"),
         ("impute -o out.csv --method knn --set k=3", "n_neighbors"),

@@ -30,7 +30,8 @@ def ampute(
         from nullproof._core.repeatable import seed_of
         from nullproof._report.imputation import amputed_text
         from nullproof._table.coding import Coding, Roles
-        from nullproof._table.rewrite import check_format, rewritten
+        from nullproof._table.outputs import check_format
+        from nullproof._table.rewrite import rewritten
         from nullproof._table.write import json_records
         from nullproof.evaluate._ampute import Plan, choose_holes, with_holes
 

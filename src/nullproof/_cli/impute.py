@@ -83,7 +83,7 @@ def impute(
         check_output(output, {"the table": file.path, "the table to fit on": fit_on})
 
         from nullproof._cli.impute_one import run_one
-        from nullproof._table.rewrite import check_format
+        from nullproof._table.outputs import check_format
 
         check_format(output)
         bounds = options.parse_bounds(bound or [])

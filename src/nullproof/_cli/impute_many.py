@@ -6,6 +6,7 @@ from nullproof._cli import terminal
 from nullproof._cli.reading import TableFile
 from nullproof._core.files import write_atomically
 from nullproof._report.imputation import stack_text
+from nullproof._table.outputs import check_shape
 from nullproof._table.rewrite import rewritten
 from nullproof._workflows.fill_many import Stack
 from nullproof.infer._sampling import Sampling
@@ -23,6 +24,7 @@ def run_many(
     as_json: bool,
 ) -> None:
     table = file.read(keep_zeros=True)
+    check_shape(output, sampling.m * len(table.places), len(table.columns))
     with terminal.progress_bar():
         stack = Stack(table, request, sampling)
     write_atomically(output, rewritten(table, stack.frames(indicators), stack.rows, output))

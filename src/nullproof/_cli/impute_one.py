@@ -1,5 +1,6 @@
 """`nullproof impute` with one guess for each hole."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from nullproof._cli.streaming import Source
 from nullproof._core.files import write_atomically
 from nullproof._core.text import Remarked
 from nullproof._report.imputation import filled_text
+from nullproof._table.outputs import check_shape
 from nullproof._table.rewrite import rewritten
 from nullproof._table.streams.pieces_out import Destination
 from nullproof._table.streams.stream import Stream
@@ -39,6 +41,7 @@ def run_one(
 
     def in_memory() -> _Outcome:
         table, other = source.file.read(keep_zeros=True), training()
+        check_shape(output, len(table.places), len(table.columns))
         with terminal.progress_bar():
             filled = fill(table, imputer, other)
         result = with_indicators(filled.table, filled.rows) if indicators else filled.table
@@ -47,12 +50,12 @@ def run_one(
 
     def in_batches(stream: Stream) -> _Outcome:
         other = training()
-        goal = Destination(output, source.file.path.expanduser().is_dir() and not output.suffix)
         with terminal.progress_bar():
             found = fill_streamed(stream, imputer, other, goal, indicators=indicators)
         return sum(found.lengths.values()), found.summary, announced(found)
 
-    rows, counts, remarks = source.run(in_memory, in_batches)
+    goal = Destination(output, os.path.isdir(source.file.path.expanduser()) and not output.suffix)  # noqa: PTH112
+    rows, counts, remarks = source.run(in_memory, in_batches, goal.require_streamable)
     outcome = {
         "output": str(output),
         "method": method,

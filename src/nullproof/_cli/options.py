@@ -9,11 +9,11 @@ from typer import Option
 from nullproof._core.errors import InputError
 from nullproof._core.files import check_output
 
+OUTPUT_ENDINGS = ".csv, .tsv, .csv.gz, .parquet, .feather, .jsonl, .xlsx, .dta or .sav"
+
 Output = Annotated[
     Path,
-    Option(
-        "--output", "-o", metavar="OUT", help="A .csv, .tsv, .csv.gz or .parquet file to write."
-    ),
+    Option("--output", "-o", metavar="OUT", help=f"The file to write: {OUTPUT_ENDINGS}."),
 ]
 Report = Annotated[
     Path | None, Option(metavar="HTML", help="Write a page with the result and its pictures.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nullproof._cli import terminal
+from nullproof._cli import options, terminal
 from nullproof._cli.reading import ModelFile, TableFile, announced, reads_table
 from nullproof._core.files import check_output, write_atomically
 
@@ -15,7 +15,13 @@ def predict(
     file: TableFile,
     model: ModelFile,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="CSV", help="Write the predictions here.")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help=f"Write the predictions here: {options.OUTPUT_ENDINGS}.",
+        ),
     ] = None,
     key: Annotated[
         str | None, Option(metavar="COL", help="A column to copy beside each prediction.")
@@ -34,10 +40,19 @@ def predict(
             check_output(output, {"the table": file.path, "the model": model})
 
         from nullproof._report.saved import prediction_notes
+        from nullproof._table.outputs import check_format, format_of
+        from nullproof._table.rewrite import new_table
         from nullproof._table.write import csv_text, json_records
-        from nullproof._workflows.predict import inherited_options, predictions, require_unedited
+        from nullproof._workflows.predict import (
+            inherited_options,
+            predictions,
+            require_unedited,
+            with_typed_key,
+        )
         from nullproof._workflows.saved import basis, load_model
 
+        if output:
+            check_format(output)
         saved = load_model(model)
         require_unedited(saved)
         table = announced(file.read_quietly(**inherited_options(saved)))
@@ -46,7 +61,9 @@ def predict(
         about = {"verdict": saved.document["verdict"], **basis(saved)}
         notes = prediction_notes(about, results)
         if output:
-            write_atomically(output, csv_text(results))
+            is_text = format_of(output) == "text"
+            written = results if is_text else with_typed_key(results, table, key)
+            write_atomically(output, new_table(written, output))
         terminal.tell("Note", notes)
         if as_json:
             remarks = {"notes": [*table.notes, *notes], "warnings": [*table.warnings, *warned]}

@@ -56,9 +56,9 @@ def stack_text(outcome: Record) -> str:
     advice = (
         "Analyse each table by itself and pool the results, as nullproof estimate does. Never "
         "average the tables,\nor analyse them as one."
-        + f" For this share of incomplete rows, about {advised} tables are advised."
-        * (advised > m)
     )
+    if advised > m:
+        advice += f" For this share of incomplete rows, about {advised} tables are advised."
     table = grid([["Column", "Holes", "Filled", "Method", "R-hat"], *rows]) if rows else ""
     if any(row[-1] for row in rows):
         table += (
@@ -108,7 +108,9 @@ def comparison_parts(outcome: Record) -> tuple[str, Grid, list[str]]:
     setting = (
         f"Hid {outcome['rate']:.0%} of the observed cells ({outcome['mechanism'].upper()}), "
         f"{count(outcome['repeats'], 'time')}."
-    ) + " Each figure is a mean ± its standard deviation." * (outcome["repeats"] > 1)
+    )
+    if outcome["repeats"] > 1:
+        setting += " Each figure is a mean ± its standard deviation."
     return setting, Grid([heads, *rows]), list(filter(None, map(_MEASURES.get, shown)))
 
 

@@ -13,6 +13,7 @@ from nullproof._core.arrays import Floats, Indices, Mask
 from nullproof._core.errors import InputError
 from nullproof._table.column_codes import Code, LevelCode, NumberCode
 from nullproof._table.features_values import Kind, from_number, observed
+from nullproof._table.frames import has_long_integers
 
 
 def holes_of(column: pd.Series) -> Mask:
@@ -20,7 +21,11 @@ def holes_of(column: pd.Series) -> Mask:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
         return np.isnan(column.to_numpy())
     holes = np.ones(len(column), dtype=bool)
-    holes[observed(column).index] = False
+    try:
+        holes[observed(column).index] = False
+    except InputError:
+        # Lists and records, which pass through if they are ignored.
+        return column.isna().to_numpy()
     return holes
 
 
@@ -35,6 +40,9 @@ def filled(column: pd.Series, rows: Indices, guesses: Floats, code: Code) -> pd.
         column, values = with_levels(column, code), code.example.iloc[guesses.astype(np.intp)]
     else:
         cells = observed(column)
+        if isinstance(cells.dtype, pd.DatetimeTZDtype):
+            # The end of the year 9999 may have no local time.
+            cells = cells.dt.tz_convert("UTC")
         example = (cells if len(cells) else code.example).iloc[0]
         values = _TYPED[code.kind](code.decode(guesses), code, column.dtype, example)
         column = _with_categories(column, values)
@@ -67,7 +75,7 @@ def with_levels(column: pd.Series, code: LevelCode) -> pd.Series:
 def blanked(column: pd.Series, rows: Mask) -> pd.Series:
     """NumPy's integers and booleans cannot be missing, so they change type."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu":
-        fits_a_float = column.dtype.kind != "b" and np.abs(column.astype(float)).max() < 2**53
+        fits_a_float = column.dtype.kind != "b" and not has_long_integers(column)
         column = column.astype(float) if fits_a_float else column.convert_dtypes()
     return column.mask(rows)
 

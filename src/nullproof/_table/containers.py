@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 
 from nullproof._core.arrays import Mask
 from nullproof._core.errors import InputError
-from nullproof._table.frames import Columns, columns_of
+from nullproof._table.frames import Columns, columns_of, has_long_integers
 
 
 class Change(NamedTuple):
@@ -38,7 +38,9 @@ def as_table(X: Any) -> Any:
     if is_frame(X):
         return X
     if isinstance(X, np.ma.MaskedArray):
-        return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+        is_long = has_long_integers(pd.Series(X.compressed()))
+        kind = object if is_long else np.result_type(X.dtype, np.float32)
+        return np.ma.filled(X.astype(kind), np.nan)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         # NumPy would turn the numbers and NaN of mixed rows into text.
         X = np.array(X, dtype=object)
@@ -93,7 +95,8 @@ def _changed_array(table: np.ndarray, changes: Mapping[int, Change]) -> np.ndarr
     for position, (column, rows) in changes.items():
         values = column[rows].to_numpy(na_value=np.nan)
         if result.dtype.kind in "biu":
-            result = result.astype(np.float64)
+            is_long = has_long_integers(pd.Series(result.ravel()))
+            result = result.astype(object if is_long else np.float64)
         elif result.dtype.kind == "f" and column.dtype.kind not in "biuf":
             result = result.astype(object)
         result[rows, position] = values

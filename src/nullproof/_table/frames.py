@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nullproof._core.errors import InputError
 
 Columns = dict[str, pd.Series]
+
+#: From here on, a float cannot tell neighbouring integers apart.
+_LONG = 2**53
 
 
 def columns_of(table: object) -> Columns:
@@ -50,6 +57,20 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     return ", ".join(quoted[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def has_long_integers(column: pd.Series) -> bool:
+    cells = column.dropna() if column.dtype.kind in "iu" else column[:0]
+    return len(cells) > 0 and max(int(cells.max()), -int(cells.min())) >= _LONG
+
+
+def whole_numbers_with_holes(column: pa.Array | pa.ChunkedArray) -> Any:
+    """pandas' nullable integers, if its usual floats would round these. Otherwise None."""
+    if not pa.types.is_integer(column.type) or not column.null_count:
+        return None
+    if all(abs(end or 0) < _LONG for end in pc.min_max(column).as_py().values()):
+        return None
+    return pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.array(column.is_null()))
+
+
 def _to_pandas(table: object) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
@@ -63,7 +84,12 @@ def _to_pandas(table: object) -> pd.DataFrame:
             f"The table must be a pandas or Polars data frame, not {type(table).__name__}. "
             "nullproof.read_table(path) reads one from a file."
         )
-    return frame.to_pandas()
+    converted = frame.to_pandas()
+    for position, column in enumerate(frame.iter_columns()):
+        is_long = column.dtype in (nw.Int64, nw.UInt64)
+        if is_long and (whole := whole_numbers_with_holes(column.to_arrow())) is not None:
+            converted.isetitem(position, whole)
+    return converted
 
 
 def _loose(name: str) -> str:

@@ -3,17 +3,16 @@
 import os
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nullproof._core.arrays import Indices
 from nullproof._core.errors import DataWarning
-from nullproof._table import parquet, stats_files, typed, workbook
+from nullproof._table import arrow_files, json_lines, parquet, stats_files, typed, workbook
 from nullproof._table.cell_text import Style
 from nullproof._table.conversion import Converter
 from nullproof._table.delimited import split_text
@@ -33,6 +32,15 @@ class Reading:
     lines: Indices  # each row's line, sheet row or record, counted from 1
     written: TextTable | None  # the cells before conversion; None if the file has types
     styles: dict[str, Style]  # how those cells spell each column's values
+    original: typed.Original = field(default_factory=typed.Original)
+
+
+class TypedFormat(NamedTuple):
+    """A format that declares its columns' types."""
+
+    name: str
+    read: Callable[[Any, ReadOptions, Remarks], typed.Typed]
+    unused_options: list[str] = typed.UNUSED_OPTIONS
 
 
 def read_table(
@@ -48,7 +56,9 @@ def read_table(
     day_first: bool | None = None,
     text: str | Collection[str] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text (also gzipped), Parquet, Excel, SPSS or Stata. None means infer.
+    """Read delimited text, Excel, Parquet, Feather, JSON lines, SPSS, Stata or SAS.
+
+    An option that is None is inferred.
 
     Parameters
     ----------
@@ -78,8 +88,8 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Columns of float64, int64 (if whole and complete), datetime64 or text. Parquet, SPSS
-        and Stata files keep their own types.
+        Columns of float64, int64 (if whole and complete), datetime64 or text. Files that
+        declare their types keep them.
 
     Raises
     ------
@@ -113,29 +123,35 @@ def read_cells(path: FilePath) -> TextTable:
 def _read(path: FilePath, options: ReadOptions) -> Reading:
     remarks, real = Remarks(), Path(path).expanduser()
     if os.path.isdir(real):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _of_typed(partial(read_folder, real), options)
+        return _of_typed(TypedFormat("Parquet", read_folder), real, options)
     with naming(path):
         data = _load(path)
-        if data.startswith(parquet.SIGNATURE):
-            return _of_typed(partial(parquet.read_parquet, data), options)
-        if program := stats_files.program_of(data):
-            read = partial(stats_files.read_stats_file, data)
-            return _of_typed(read, options, program, stats_files.UNUSED_OPTIONS)
+        if kind := typed_format(data):
+            return _of_typed(kind, data, options)
         written = _split(data, options, remarks)
         converter = Converter(written, options, remarks)
         table = converter.table()
     return Reading(table, remarks.notes, remarks.warnings, written.lines, written, converter.styles)
 
 
-def _of_typed(
-    read: Callable[[ReadOptions, Remarks], pd.DataFrame],
-    options: ReadOptions,
-    kind: str = "Parquet",
-    unused: list[str] = typed.UNUSED_OPTIONS,
-) -> Reading:
-    warn_unused(options, unused, kind, remarks := Remarks())
-    table = read(options, remarks)
-    return Reading(table, remarks.notes, remarks.warnings, np.arange(1, len(table) + 1), None, {})
+def typed_format(start: bytes) -> TypedFormat | None:
+    """By a file's first bytes, which for JSON lines must hold more than one line."""
+    if start.startswith(parquet.SIGNATURE):
+        return TypedFormat("Parquet", parquet.read_parquet)
+    if arrow_files.is_feather(start):
+        return TypedFormat("Feather", arrow_files.read_feather)
+    if json_lines.is_json_lines(start):
+        return TypedFormat("JSON lines", json_lines.read_json_lines)
+    if program := stats_files.program_of(start):
+        return TypedFormat(program, stats_files.read_stats_file, stats_files.UNUSED_OPTIONS)
+    return None
+
+
+def _of_typed(kind: TypedFormat, source: bytes | Path, options: ReadOptions) -> Reading:
+    warn_unused(options, kind.unused_options, kind.name, remarks := Remarks())
+    table, original = kind.read(source, options, remarks)
+    lines = np.arange(1, len(table) + 1)
+    return Reading(table, remarks.notes, remarks.warnings, lines, None, {}, original)
 
 
 def _load(path: FilePath) -> bytes:

@@ -1,6 +1,6 @@
 """The user's table, with what is needed to point at its rows and to read it again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from nullproof._table.frames import Columns, columns_of
 from nullproof._table.layout import TextTable
 from nullproof._table.options import Remarks
 from nullproof._table.read import Reading
+from nullproof._table.typed import Original, Typed
 from nullproof._table.write import unguarded
 
 
@@ -29,6 +30,7 @@ class UserTable:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     styles: dict[str, Style] = field(default_factory=dict)
+    original: Original = field(default_factory=Original)
 
     @classmethod
     def of_frame(cls, frame: object, remarks: Remarks | None = None) -> "UserTable":
@@ -37,8 +39,13 @@ class UserTable:
         return cls(frame, columns, "row", rows, notes=remarks.notes, warnings=remarks.warnings)
 
     @classmethod
+    def of_typed(cls, typed: Typed, remarks: Remarks) -> "UserTable":
+        return replace(cls.of_frame(typed.table, remarks), original=typed.original)
+
+    @classmethod
     def of_file(cls, reading: Reading, options: dict[str, Any]) -> "UserTable":
-        frame, remarks = reading.table, (reading.notes, reading.warnings, reading.styles)
+        frame = reading.table
+        remarks = reading.notes, reading.warnings, reading.styles, reading.original
         return cls(
             frame, columns_of(frame), "line", reading.lines, reading.written, options, *remarks
         )

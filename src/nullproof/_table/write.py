@@ -14,7 +14,7 @@ _NEEDS_GUARD = re.compile(r"'*[-=+@\t\r]")
 GUARDED = r"^'('*[-=+@\t\r])"
 
 
-def csv_text(table: pd.DataFrame, separator: str = ",", *, with_header: bool = True) -> str:
+def csv_text(table: pd.DataFrame, separator: str = ",") -> str:
     """Text that a spreadsheet would run gains a leading apostrophe, which the reader removes.
 
     >>> print(csv_text(pd.DataFrame({"note": ["=1+1", "-3"], "x": [-1.5, 2]})), end="")
@@ -23,7 +23,11 @@ def csv_text(table: pd.DataFrame, separator: str = ",", *, with_header: bool = T
     -3,2.0
     """
     guarded = pd.DataFrame({guard(name): _guarded(cells) for name, cells in table.items()})
-    return guarded.to_csv(index=False, header=with_header, sep=separator, lineterminator="\n")
+    text = guarded.to_csv(index=False, sep=separator, lineterminator="\n")
+    # The writer quotes a carriage return only if lines end in one.
+    return (
+        guarded.to_csv(index=False, sep=separator, lineterminator="\r\n") if "\r" in text else text
+    )
 
 
 def json_records(table: pd.DataFrame) -> list[dict[Hashable, object]]:

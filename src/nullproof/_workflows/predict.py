@@ -51,6 +51,15 @@ def predictions(saved: SavedModel, table: UserTable, key: str | None) -> pd.Data
     return pd.DataFrame(places | results)
 
 
+def with_typed_key(results: pd.DataFrame, table: UserTable, key: str | None) -> pd.DataFrame:
+    """For a format that has types, so that the predictions can be joined to their table."""
+    if key is None:
+        return results
+    heading, column = results.columns[1], table.columns[find_column(key, table.columns)]
+    is_typed = not table.written and column.dtype.kind in "biufmM"
+    return results.assign(**{heading: column if is_typed else results[heading].replace("", None)})
+
+
 def _support(saved: SavedModel, X: Floats, predicted: Any) -> dict[str, Any]:
     """Whether each label is certain, and the score of the second class or of the predicted one."""
     estimator, certain = saved.estimator, {}

@@ -1,6 +1,7 @@
 """Fill a streamed table, and write it whole or not at all."""
 
 import operator
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,13 @@ import pandas as pd
 
 from nullproof._core.files import drafted
 from nullproof._table.cells import holes_of
-from nullproof._table.streams.pieces_out import Destination, Piece, join, write_piece
+from nullproof._table.streams.pieces_out import (
+    Destination,
+    Piece,
+    changing_columns,
+    join,
+    write_piece,
+)
 from nullproof._table.streams.stream import Batch, Key, Stream, Surveyed, few
 from nullproof._table.user_table import UserTable
 from nullproof._workflows.fill import aligned, filled_by, with_errors, with_indicators
@@ -42,7 +49,11 @@ def fill_streamed(
         write = partial(
             _write, imputer, training is not None, marked, output, draft.parent, min(found.lengths)
         )
-        written = stream.batches.map(write).reduce(_merged, "Filling and writing")
+        written = stream.batches.map(partial(write, ())).reduce(_merged, "Filling and writing")
+        # Only the whole of a text file shows which of its columns no one type can hold.
+        if stream.is_text and (as_text := changing_columns(written.pieces)):
+            again = stream.batches.map(partial(write, as_text))
+            written = again.reduce(_merged, "Writing again, with some columns as text")
         join(written.pieces, output, draft)
     warnings = few([*found.warnings, *written.warnings])
     return Surveyed(with_errors(written.counts, imputer), found.lengths, found.notes, warnings)
@@ -66,13 +77,15 @@ def _write(
     output: Destination,
     scratch: Path,
     first: Key,
+    as_text: Collection[str],
     batch: Batch,
 ) -> _Written:
     filled, warned = with_warnings(partial(filled_by, imputer, is_foreign=is_foreign), batch.table)
     rows = {name: holes_of(batch.table.columns[name]) for name in marked}
     result = with_indicators(filled.table, rows)
-    piece = write_piece(batch, result, filled.rows, output, scratch, batch.key == first)
-    return _Written([piece], filled.counts, warned)
+    write = partial(write_piece, batch, result, filled.rows, output, scratch, batch.key == first)
+    piece, also_warned = with_warnings(write, as_text)
+    return _Written([piece], filled.counts, warned + also_warned)
 
 
 def _merged(first: _Written, second: _Written) -> _Written:

@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nullproof._core.errors import InputError
 from nullproof._table import parquet
+from nullproof._table.arrow_files import as_frame
 from nullproof._table.options import ReadOptions, Remarks
-from nullproof._table.parquet_folder import folder_files, require_same_columns, with_constants
+from nullproof._table.parquet_folder import (
+    Constants,
+    folder_files,
+    require_same_columns,
+    with_constants,
+)
 from nullproof._table.read import warn_unused
 from nullproof._table.source import naming
 from nullproof._table.streams import stream
@@ -25,8 +30,7 @@ class Source(NamedTuple):
     number: int
     path: Path
     row_groups: list[int]
-    #: The columns that the folders' names give, as in year=2024.
-    constants: dict[str, Any]
+    constants: Constants
     size: int
 
 
@@ -34,9 +38,14 @@ class Source(NamedTuple):
 class ParquetForm:
     options: ReadOptions
     names: list[str]
+    int96_unit: str
 
     def batches(self, source: Source) -> Iterator[stream.Batch]:
-        with naming(source.path), parquet.damage_named(), _opened(source.path) as file:
+        with (
+            naming(source.path),
+            parquet.damage_named(),
+            parquet.opened(source.path, self.int96_unit) as file,
+        ):
             if source.path.stat().st_size != source.size:
                 raise InputError("The file changed while it was being read.")
             size = 1 + stream.BATCH_CELLS // len(self.names)
@@ -45,8 +54,8 @@ class ParquetForm:
                 yield stream.Batch((source.number, at), self.table(rows, source, Remarks()))
 
     def table(self, rows: pa.RecordBatch, source: Source, remarks: Remarks) -> UserTable:
-        rows = with_constants(rows, source.constants)
-        return UserTable.of_frame(parquet.as_frame(rows, self.options, remarks), remarks)
+        whole = with_constants(pa.Table.from_batches([rows]), source.constants)
+        return UserTable.of_typed(as_frame(whole, self.options, remarks), remarks)
 
 
 def parquet_sources(
@@ -55,8 +64,9 @@ def parquet_sources(
     """With a table that has the columns and no rows."""
     sources: list[Source] = []
     schemas, remarks = {}, Remarks()
-    for file, constants in (folder_files(path) if path.is_dir() else {path: {}}).items():
-        with naming(file), parquet.damage_named(), _opened(file) as opened:
+    files = folder_files(path, options) if path.is_dir() else {path: {}}
+    for file, constants in files.items():
+        with naming(file), parquet.damage_named(), parquet.opened(file) as opened:
             about, schemas[file] = opened.metadata, opened.schema_arrow
         cells = _BATCHES_A_SOURCE * stream.BATCH_CELLS
         for at in range(about.num_row_groups):
@@ -70,11 +80,6 @@ def parquet_sources(
     first = schemas[sources[0].path]
     require_same_columns(schemas)
     warn_unused(options, UNUSED_OPTIONS, "Parquet", remarks)
-    form = ParquetForm(options, first.names)
-    with naming(path):
+    with naming(path), parquet.damage_named():
+        form = ParquetForm(options, first.names, parquet.int96_unit(list(files), options, remarks))
         return form, sources, form.table(pa.RecordBatch.from_pylist([], first), sources[0], remarks)
-
-
-def _opened(path: Path) -> pq.ParquetFile:
-    # Without the buffer, a whole row group is read at once, however long.
-    return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)

@@ -1,20 +1,24 @@
 """Open a file or a folder as a stream of batches."""
 
-import gzip
 import shutil
-import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nullproof._core.errors import InputError, Unstreamable
+from nullproof._core.files import Scratch
 from nullproof._core.parts import DaskParts, Parts
-from nullproof._table import parquet, stats_files, workbook
+from nullproof._table import parquet, workbook
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions
-from nullproof._table.source import gzip_damage_named, naming
+from nullproof._table.read import typed_format
+from nullproof._table.source import naming, packing_of, unpacking
 from nullproof._table.streams.parquet_parts import parquet_sources
 from nullproof._table.streams.stream import Stream
 from nullproof._table.streams.text_parts import text_sources
+
+#: Enough to tell the format by.
+_START_BYTES = 2**22
 
 
 def scan_table(
@@ -39,43 +43,64 @@ def scan_table(
 
 
 def scan(path: Path, options: ReadOptions, *, on_cluster: bool = False) -> Stream:
-    real, holds = path.expanduser(), list[object]()
     # Workers have working directories of their own.
-    real = real.absolute() if on_cluster else real
+    real = path.expanduser().absolute() if on_cluster else path.expanduser()
+    if real.is_dir() or not _is_packed(real):
+        return _stream(real, path, options, on_cluster, [])
+    if on_cluster:
+        raise InputError(f"{path}: Workers cannot share out a compressed file. Unpack it.")
+    with (scratch := Scratch()).filling() as folder:
+        return _stream(_unpacked(real, folder / "table"), path, options, False, [scratch])
+
+
+def _stream(
+    real: Path, shown: Path, options: ReadOptions, on_cluster: bool, holds: list[object]
+) -> Stream:
     start = b"" if real.is_dir() else _start_of(real)
     form: Any
     sources: list[Any]
     if real.is_dir() or start.startswith(parquet.SIGNATURE):
         form, sources, head = parquet_sources(real, options)
-    elif start.startswith(workbook.SIGNATURES) or stats_files.program_of(start):
-        raise Unstreamable(f"{path}: This format cannot be streamed. Save it as CSV or Parquet.")
+    elif start.startswith(workbook.SIGNATURES) or typed_format(start):
+        raise Unstreamable(f"{shown}: This format cannot be streamed. Save it as CSV or Parquet.")
     else:
-        if start.startswith(b"\x1f\x8b"):
-            if on_cluster:
-                raise InputError(f"{path}: Workers cannot share out a gzipped file. Unpack it.")
-            holds.append(scratch := tempfile.TemporaryDirectory(prefix="nullproof-"))
-            real = _unpacked(real, Path(scratch.name, "table"))
-        form, sources, head = text_sources(real, path, options)
+        form, sources, head = text_sources(real, shown, options)
     batches = (DaskParts if on_cluster else Parts)(sources, form.batches)
     return Stream(batches, head, head.written is not None, holds)
 
 
+def _is_packed(path: Path) -> bool:
+    with _opened(path) as file, naming(path):
+        return packing_of(file) is not None
+
+
 def _start_of(path: Path) -> bytes:
+    with _opened(path) as file:
+        return file.read(_START_BYTES)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         if path.exists() and not path.is_file():
             raise Unstreamable(
                 f"{path}: Streaming reads a file several times, so it takes no pipe."
             )
         with path.open("rb") as file:
-            return file.read(8)
+            yield file
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
 def _unpacked(path: Path, copy: Path) -> Path:
     try:
-        with naming(path), gzip_damage_named(), gzip.open(path) as packed, copy.open("wb") as plain:
-            shutil.copyfileobj(packed, plain)
+        with (
+            naming(path),
+            path.open("rb") as file,
+            unpacking(file) as content,
+            copy.open("wb") as plain,
+        ):
+            shutil.copyfileobj(content, plain)
     except OSError as error:
         raise Unstreamable(f"{path}: Cannot unpack it into {copy.parent} ({error}).") from None
     return copy

@@ -14,6 +14,7 @@ import pandas as pd
 from nullproof._core.arrays import Indices
 from nullproof._core.errors import DataWarning, InputError
 from nullproof._core.parts import DaskParts, Parts, slices
+from nullproof._table.frames import has_long_integers
 from nullproof._table.user_table import UserTable
 
 Summary = TypeVar("Summary")
@@ -133,6 +134,8 @@ def _worked(work: Callable[[pd.DataFrame], Result], frames: list[pd.DataFrame]) 
     for name in frames[0].columns:
         # A batch in which a column is empty cannot tell its type.
         parts = [frame[name] for frame in frames if len(frame)]
+        if any(map(has_long_integers, parts)):
+            parts = [own.convert_dtypes() for own in parts]
         known = [own for own in parts if own.notna().any()] or parts
         joined = pd.concat(known)
         if isinstance(known[0].dtype, pd.CategoricalDtype):
