@@ -40,6 +40,10 @@ def values(reading, name="x"):
         (["$1,200.50", "-$3"], [1200.5, -3], "float64"),
         (["12.5%", "3 %"], [12.5, 3], "float64"),
         (["5 kg", "7 kg"], [5, 7], "int64"),
+        (["USD 0.5", "USD -2", "-USD 1,000.5"], [0.5, -2, -1000.5], "float64"),
+        (["R$ 1,5", "R$2"], [1.5, 2], "float64"),
+        (["0.5 EUR", "2 EUR"], [0.5, 2], "float64"),
+        (["70.5kg", "81kg"], [70.5, 81], "float64"),
         (["9007199254740993", "1"], [9007199254740993, 1], "int64"),
         (["1e300", "1"], [1e300, 1], "float64"),
     ],
@@ -51,7 +55,15 @@ def test_numbers(read, cells, expected, dtype):
 
 
 @pytest.mark.parametrize(
-    "cells", [["0x1F", "0x20"], ["5 kg", "7 lb"], ["1.2.10", "1.3.11"], ["TRUE", "FALSE"]]
+    "cells",
+    [
+        ["0x1F", "0x20"],
+        ["5 kg", "7 lb"],
+        ["1.2.10", "1.3.11"],
+        ["TRUE", "FALSE"],
+        ["ID 1", "ID 2"],
+        ["5mg", "10mg"],
+    ],
 )
 def test_what_is_not_a_number_stays_as_written(read, cells):
     assert values(read(x=cells)) == cells
@@ -213,3 +225,24 @@ def test_stray_words_leave_the_column_as_text_with_a_warning(read):
 )
 def test_stray_words(column, expected):
     assert stray_words(column) == expected
+
+
+@pytest.mark.parametrize("word", ["NA", "N/A", "null", "nan", "?"])
+def test_a_marker_that_the_file_does_not_use_for_holes_may_be_a_level(read, word):
+    columns = {"x": ["Europe", word, "Asia"], "y": ["1", "", "7"]}
+    (warning,) = read(**columns).warnings
+    assert f"Read {word!r} as missing in column 'x'" in warning
+    kept = read({"text": "x"}, **columns)
+    assert (values(kept), kept.warnings) == (columns["x"], ())
+    assert read({"na": word}, **columns).warnings == ()
+    assert read(x=["Europe", word, ""], y=["1", word, "7"]).warnings == ()
+
+
+def test_na_among_short_codes_in_a_file_without_holes(read):
+    assert "--text" in read(x=["EMEA", "NA", "APAC"]).warnings[0]
+
+
+def test_an_impossible_date_is_found_in_any_form(read):
+    (warning,) = read(x=["25/03/2024", "31/04/2024", "01/05/2024"]).warnings
+    assert "'31/04/2024' on line 3" in warning
+    assert values(read({"na": "x=31/04/2024"}, x=["25/03/2024", "31/04/2024"]))[1] is None

@@ -106,9 +106,7 @@ class Coding:
         is_declared = name in roles.categorical or isinstance(column.dtype, pd.CategoricalDtype)
         kind = None if is_declared else kind_of(cells)
         if kind is None and not is_declared:
-            screening.refuse_stray_words(
-                name, stray_words(column), Choices(None, interface=roles.interface)
-            )
+            _refuse_spoiled_numbers(name, cells, Choices(None, interface=roles.interface))
         if kind is None and name in roles.bounds:
             raise InputError(
                 f"Column {name!r} holds categories, and bounds apply only to numbers, dates and "
@@ -127,3 +125,11 @@ class Coding:
             names_rows = kind is None and not is_declared and len(cells) >= _FEWEST_IDENTIFIERS
         if names_rows and screening.nearly_all_distinct(code.distinct, len(cells)):
             self.identifiers.append(name)
+
+
+def _refuse_spoiled_numbers(name: str, cells: pd.Series, choices: Choices) -> None:
+    screening.refuse_stray_words(name, stray_words(cells), choices)
+    levels = cells.unique().tolist()
+    counts = len(levels), len(cells)
+    if screening.has_many_levels(*counts) and not screening.is_named_as_id(name, *counts):
+        screening.refuse_measurements(name, screening.spread_sample(levels), choices)

@@ -27,19 +27,22 @@ class Converter:
         self.as_text = options.text_columns(list(source.columns))
         self.shown: set[str] = set()  # the conventions that some column leaves no doubt of
         self.words: set[str] = set()  # the columns that earlier lines showed to be text
+        self.holes: set[str] = set()  # the markers that leave no doubt of meaning missing
         self.styles = dict.fromkeys(source.columns, Style())
 
     def table(self) -> pd.DataFrame:
         columns = [self._examine(name, cells) for name, cells in self.source.columns.items()]
         self.shown.update(*(column.readings for column in columns if len(column.readings) == 1))
+        self.holes.update(*(own.markers if own.readings else own.markers & {""} for own in columns))
         converted = {column.name: self._convert(column) for column in columns}
         self.missing.report(self.remarks)
         return pd.DataFrame(converted)
 
     def _examine(self, name: str, cells: pa.Array) -> TextColumn:
         observed = ~self.missing.among_text(cells, name, usual=name not in self.as_text)
+        markers = set(cells.filter(~observed).unique().to_pylist())
         cells = cells if observed.all() else cells.filter(observed)
-        column = TextColumn(self.source, name, cells, np.flatnonzero(observed))
+        column = TextColumn(self.source, name, cells, np.flatnonzero(observed), markers)
         if name not in self.as_text | self.words:
             column.readings = self._number_readings(column) or dates.date_readings(
                 cells, self.options.day_first
@@ -136,9 +139,10 @@ class Converter:
 
     def _text(self, column: TextColumn) -> pd.Series:
         if column.name in self.as_text:
-            review.review_kept_text(column, self.remarks)
+            review.review_kept_text(column, self.holes, self.remarks)
             return column.as_text()
         review.review_levels(column, self.remarks)
+        review.review_markers(column, self.holes, self.missing.own(column.name), self.remarks)
         if column.name not in self.words:
-            review.review_text(column, self.missing.own(column.name), self.remarks)
+            review.review_text(column, self.remarks)
         return column.as_text()

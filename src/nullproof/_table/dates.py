@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nullproof._table.numbers import all_match
+from nullproof._table.numbers import all_match, matches
 
 Dates = NDArray[np.datetime64]
 
@@ -44,6 +44,18 @@ def date_readings(cells: pa.Array, day_first: bool | None) -> dict[str, Dates]:
     }
 
 
+def first_impossible(cells: pa.Array) -> int | None:
+    """The position of the first cell that is no date in any form, such as 30 February."""
+    distinct = cells.unique()
+    is_valid = np.zeros(len(distinct), dtype=bool)
+    for form in (_YEAR_FIRST, _NAMED, _YEAR_LAST):
+        if (has_form := matches(distinct, form)).true_count:
+            rows = pc.indices_nonzero(has_form).to_numpy()
+            for dates in _read_distinct(distinct.take(rows), None).values():
+                is_valid[rows] |= dates.notna().to_numpy()
+    return None if is_valid.all() else pc.index(cells, distinct[is_valid.argmin()]).as_py()
+
+
 def _read_distinct(cells: pa.Array, day_first: bool | None) -> dict[str, pd.Series]:
     if all_match(cells, _YEAR_FIRST):
         iso = pc.replace_substring_regex(cells, " UTC$", "Z").to_pandas()
@@ -61,7 +73,10 @@ def _read_distinct(cells: pa.Array, day_first: bool | None) -> dict[str, pd.Seri
 
 
 def _parse(cells: pa.Array, days: list[str]) -> pd.Series:
-    """Try formats in turn on what is left, since exports drop a time of midnight."""
+    """Try formats in turn on what is left, since exports drop a time of midnight.
+
+    It stops at a cell that fits none, so later cells may stay unread.
+    """
     spaced = pc.replace_substring_regex(cells, r"^(\w+)[-/. ](\w+),?[-/. ](\d+),?", r"\1 \2 \3")
     left = spaced.to_pandas()
     dates = pd.Series(pd.NaT, index=left.index, dtype="datetime64[us]")

@@ -57,6 +57,8 @@ def _category(column: Profile, choices: Choices) -> Category | Reason:
         if screening.is_named_as_id(name, distinct, column.seen):
             return "identifier"
         screening.refuse_stray_words(name, column.words, choices)
+        if column.is_text and screening.has_many_levels(distinct, column.seen):
+            screening.refuse_measurements(name, column.examples, choices)
         if screening.nearly_all_distinct(distinct, column.seen):
             return "identifier"
     return Category(name, column.levels, "observed")

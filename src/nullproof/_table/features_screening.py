@@ -1,9 +1,12 @@
 """Columns that name rows rather than measure them, and numbers spoiled by words."""
 
 import re
+import warnings
+from collections.abc import Sequence
 
 from nullproof._core.arrays import Floats
-from nullproof._core.errors import InputError
+from nullproof._core.errors import DataWarning, InputError
+from nullproof._table.column_types import measurements_among
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.frames import listed
 from nullproof._table.tallies import WholeNumbers
@@ -17,6 +20,8 @@ _COUNTER_NAME = re.compile(
 )
 _NEARLY_ALL = 0.8
 _FEWEST_DISTINCT = 5
+_MANY_LEVELS = 30
+_SAMPLE = 500
 
 
 def whole_numbers(name: str, numbers: Floats) -> WholeNumbers:
@@ -55,6 +60,38 @@ def refuse_stray_words(name: str, words: list[str], choices: Choices) -> None:
     if name != choices.target:
         mends.append(f"to leave it out, use {choices.spell('ignore', name)}")
     raise InputError(f"Column {name!r} holds numbers but also {listed(words)}: {'; '.join(mends)}.")
+
+
+def refuse_measurements(name: str, texts: Sequence[str], choices: Choices) -> None:
+    """With so many levels, 6.9k or 700 g would be left out as an identifier, or each be a class."""
+    if examples := measurements_among(texts):
+        raise InputError(
+            f"Column {name!r} holds measurements as text, such as {listed(examples)}. Write them "
+            f"as plain numbers in one unit; if they are categories, use "
+            f"{choices.spell('categorical', name)}; to leave the column out, use "
+            f"{choices.spell('ignore', name)}."
+        )
+    if choices.interface == "python" and _are_amounts(texts):
+        warnings.warn(
+            f"Column {name!r} holds digits as text, which count as codes. If they are "
+            "measurements, convert them with pandas.to_numeric.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def spread_sample(levels: Sequence[object]) -> tuple[str, ...]:
+    return tuple(map(str, levels[:: 1 + len(levels) // _SAMPLE]))
+
+
+def has_many_levels(distinct: int, observed: int) -> bool:
+    return distinct > _MANY_LEVELS or nearly_all_distinct(distinct, observed)
+
+
+def _are_amounts(texts: Sequence[str]) -> bool:
+    """Codes have one length, or leading zeros."""
+    is_plain = all(re.fullmatch(r"0|[1-9]\d{0,14}", text) for text in texts)
+    return is_plain and len(set(map(len, texts))) > 1
 
 
 def _bare(name: str) -> str:

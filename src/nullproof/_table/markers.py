@@ -1,6 +1,7 @@
 """Which cells are missing: the usual markers, the user's own, and suspected sentinels."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api import types
 
 from nullproof._core.arrays import Floats, Mask
 from nullproof._table.options import (
@@ -24,6 +26,7 @@ USUAL_MARKERS = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "\\N", "NaT"}
     | {"NaN", "nan", "NAN", "-nan", "null", "Null", "NULL"}
 )
+_BOXED_NUMBERS = {"decimal", "integer", "floating", "mixed-integer-float"}
 _NINES = re.compile(r"-?9{2,}(\.9+)?|-9|-999\.25")
 
 
@@ -32,6 +35,10 @@ def missing_test(options: ReadOptions) -> Callable[[str], bool]:
     entries = *_entries(options.na, ()), *_entries(options.trained_na, ())
     own = {marker for _, marker in entries if _as_number(marker) is None}
     return (USUAL_MARKERS | own).__contains__
+
+
+def na_option(name: str, marker: str) -> str:
+    return "--na " + shlex.quote(f"{name}={marker}")
 
 
 def _entries(na: MissingMarkers | None, names: Sequence[str]) -> Iterator[tuple[str | None, str]]:
@@ -95,14 +102,13 @@ class MissingValues:
         """Apply the user's markers to a column that came with its type."""
         if not self.own(name):
             return column
-        if column.dtype.kind in "iuf":
-            # Compared in the column's own precision, where -99.9 may be a float32.
-            kind = np.float32 if column.dtype == np.float32 else np.float64
-            return column.mask(self.among_numbers(column.to_numpy(kind, na_value=np.nan), name))
+        if (values := typed_numbers(column)) is not None:
+            marked = self.among_numbers(values, name)
+            return _blanked(column, marked) if marked.any() else column
         written = column.astype("str")
-        marked = written.isin(self.own(name)) & column.notna()
+        marked = (written.isin(self.own(name)) & column.notna()).to_numpy()
         self._counts.update(written[marked])
-        return column.mask(marked)
+        return _blanked(column, marked) if marked.any() else column
 
     def report(self, remarks: Remarks) -> None:
         found = [
@@ -115,6 +121,31 @@ class MissingValues:
         for marker in self._expected:
             if not self._counts[marker]:
                 remarks.note(f"No cell holds the --na marker {quoted(marker)}.")
+
+
+def typed_numbers(column: pd.Series) -> Floats | None:
+    """The values of a column of any numeric type, or None for another column.
+
+    Narrow floats keep their precision, so that a float32 still equals -99.9.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = typed_numbers(column.cat.categories.to_series())
+        if levels is None:
+            return None
+        # The last entry serves the holes, whose code is -1.
+        return np.append(levels, levels.dtype.type("nan"))[column.cat.codes]
+    kind = column.dtype.kind
+    if kind not in "iuf" and (kind != "O" or types.infer_dtype(column) not in _BOXED_NUMBERS):
+        return None
+    width = getattr(column.dtype, "itemsize", 8) if kind == "f" else 8
+    return column.to_numpy(f"f{width}", na_value=np.nan)
+
+
+def _blanked(column: pd.Series, marked: Mask) -> pd.Series:
+    is_plain_integer = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+    if is_plain_integer and max(int(column.max()), -int(column.min())) > 2**53:
+        column = column.convert_dtypes()  # as floats, they would lose digits
+    return column.mask(marked)
 
 
 def warn_of_sentinels(values: Floats, name: str, remarks: Remarks) -> None:
@@ -132,7 +163,7 @@ def suspect_extremes(values: Floats) -> Iterator[str]:
         yield from suspect_extremes(values[np.isfinite(values)])
         return
     for extreme in ends[~np.isnan(ends)]:
-        written = repr(float(extreme)).removesuffix(".0")
+        written = np.format_float_positional(extreme, trim="-")
         if _is_suspect(float(extreme), written, values):
             yield written
 

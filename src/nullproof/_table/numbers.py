@@ -6,9 +6,22 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nullproof._core.arrays import Floats
+
 # These patterns mean the same to Python's re and to Arrow's RE2.
 _SPACERS = " '’\u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥₹]"
+#: Other letters before a number more often make a label, such as ID 17 or Week 3.
+MONEY = (
+    r"(?:(?:US|CA|AU|NZ|HK|MX|[ACRS])?\$|[€£¥₹₩₽₺₪₦₱฿]|Rs\.?|Rp|RM|kr\.?|zł|USD|EUR|GBP|JPY|CHF|CAD"
+    "|AUD|NZD|CNY|RMB|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|UAH|TRY|ILS|AED|SAR|EGP|ZAR"
+    "|NGN|KES|BRL|MXN|ARS|CLP|COP|IDR|MYR|THB|PHP|VND|PKR|TWD)"
+)
+#: The units that may touch their number. Other letters there make labels, such as 12A or 3rd.
+MEASURE = (
+    "(?:[kmµμn]?g|lbs?|oz|[kcmµμn]m|ft|in|mi|[mdcµμ][lL]|[mµμn]s|secs?|mins?|hrs?|yrs?|mph|kph"
+    "|km/h|[kMG]?Hz|k?Wh?|[kMGT]B|kcal|ppm|bpm|mmHg|px|[mµμ]g/[a-zA-Z]+)"
+)
 
 
 def _unsigned(decimal: str, grouping: str) -> str:
@@ -26,9 +39,12 @@ def _signed(unsigned: str) -> str:
 _NUMBER = {".": _signed(_unsigned(".", ",")), ",": _signed(_unsigned(",", "."))}
 ANY_NUMBER = f"[-+−]?(?:{_CURRENCY} ?)?(?:{_NUMBER['.']}|{_NUMBER[',']})(?: ?%| ?{_CURRENCY})?"
 _UNIT = re.compile(
-    rf"[-+−(]?({_CURRENCY})\s?[-0-9.,].*|[-+−(]?[0-9.,][0-9.,{_SPACERS}]*?"
-    rf"(?:\s?(%|{_CURRENCY}|°[CF]?)|\s([^\W\d][^\s\d]*))"
+    rf"[-+−(]?({MONEY})\s?[-0-9.,].*|[-+−(]?[0-9.,][0-9.,{_SPACERS}]*?"
+    rf"(?:\s?(%|{_CURRENCY}|°[CF]?)|\s([^\W\d][^\s\d]*)|({MEASURE}|{MONEY}))"
 )
+_AFFIXES = rf"^([-+−(]?)(?:{MONEY} ?)?([-0-9.,{_SPACERS}]*[0-9]\)?)(?: ?[%$€£¥₹]| \pL+|{MEASURE})?$"
+#: So few values of 5mg, 10mg and so on are the levels of a category.
+FEW_LEVELS = 10
 _is_number = re.compile(ANY_NUMBER).fullmatch
 
 
@@ -90,11 +106,17 @@ def without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
     found = _UNIT.fullmatch(cells[0].as_py())
     if not found:
         return cells, ""
-    unit = found[1] or found[2] or found[3]
+    unit = found[1] or found[2] or found[3] or found[4]
     has_unit = pc.match_substring(cells, unit) if found[1] else pc.ends_with(cells, unit)
     if not pc.all(has_unit).as_py():
         return cells, ""
-    return pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1)), unit
+    if found[4] and len(cells.unique()) <= FEW_LEVELS and not any_holds(cells, "."):
+        return cells, ""
+    bare = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
+    if found[1] and any_holds(bare, " "):
+        bare = pc.replace_substring_regex(bare, r"^([-+−(]) ", r"\1")
+    # The space after a prefix is part of it, so that new values are written alike.
+    return bare, f"{unit} " if found[1] and f"{unit} " in found[0] else unit
 
 
 def spellings(cells: pa.Array, decimal: str | None) -> dict[str, pa.Array]:
@@ -111,3 +133,20 @@ def _respell(cells: pa.Array, decimal: str) -> pa.Array:
         return cells
     cells = pc.replace_substring_regex(cells, f"[{_SPACERS}]", "")
     return pc.replace_substring_regex(cells, r"^(?:−(.*)|\((.*)\)|(.*)-)$", r"-\1\2\3")
+
+
+def lenient_floats(cells: pa.Array, decimal: str | None) -> Floats | None:
+    """NaN for what is no number under the commoner decimal mark, or None if most is none."""
+    if decimal != "," and (floats := plain_floats(cells)) is not None:
+        return floats.to_numpy()
+    if 2 * matches(_without_affixes(cells[:50]), ANY_NUMBER).true_count <= len(cells[:50]):
+        return None
+    cells = _without_affixes(cells)
+    fits = {mark: matches(cells, _NUMBER[mark]) for mark in decimal or ".,"}
+    mark = max(fits, key=lambda mark: fits[mark].true_count)
+    plain = _respell(pc.if_else(fits[mark], cells, "nan"), mark)
+    return plain.cast(pa.float64()).to_numpy()
+
+
+def _without_affixes(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, _AFFIXES, r"\1\2")

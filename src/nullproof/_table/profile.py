@@ -11,7 +11,7 @@ from nullproof._core.errors import InputError
 from nullproof._table.column_types import stray_among
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.features import refuse_infinite
-from nullproof._table.features_screening import whole_numbers
+from nullproof._table.features_screening import spread_sample, whole_numbers
 from nullproof._table.features_values import (
     Kind,
     Value,
@@ -46,6 +46,8 @@ class Profile:
     #: Whether words could spoil its numbers, and those found before `counts` overflowed.
     is_text: bool
     early_words: tuple[str, ...] = ()
+    #: Some of its levels, which outlast `counts`.
+    examples: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, column: pd.Series, rows: Indices, choices: Choices) -> "Profile":
@@ -88,6 +90,7 @@ class Profile:
             distinct,
             whole,
             is_text,
+            examples=spread_sample(list(counts or ())),
         )
 
     def __add__(self, other: "Profile") -> "Profile":
@@ -115,6 +118,7 @@ class Profile:
             self.whole + other.whole,
             self.is_text or other.is_text,
             self.early_words or other.early_words,
+            max(self.examples, other.examples, key=len),
         )
         if counts is not None and len(counts) > _MOST_LEVELS:
             return replace(merged, counts=None, early_words=tuple(merged.words))

@@ -9,21 +9,23 @@ import pyarrow.compute as pc
 
 from nullproof._core.arrays import Floats
 from nullproof._table import dates, numbers
-from nullproof._table.column_types import words_among_numbers
-from nullproof._table.markers import USUAL_MARKERS, warn_of_sentinels
+from nullproof._table.column_types import are_bands, measurements_among, words_among_numbers
+from nullproof._table.markers import USUAL_MARKERS, na_option, warn_of_sentinels
 from nullproof._table.options import Remarks, listing, quoted
 from nullproof._table.spellings import folded
 from nullproof._table.text_column import TextColumn
 
 #: A column with more distinct values is free text or an identifier.
 _MOST_LEVELS = 1000
+#: The usual markers that a person may also mean as an answer or a name.
+_ALSO_WORDS = {"NA", "N/A", "n/a", "?", "NaN", "nan", "NAN", "null", "Null", "NULL"}
 
 
 def review_spelling(column: TextColumn, mark: str, beside_points: bool, remarks: Remarks) -> None:
     """`mark` is the decimal mark if it was inferred."""
     name = column.name
     if column.unit:
-        remarks.note(f"Read {{columns}} as numbers, without the {column.unit!r}.", name)
+        remarks.note(f"Read {{columns}} as numbers, without the {column.unit.strip()!r}.", name)
     elif pc.any(pc.match_substring_regex(column.cells, r"[ '(]|-$")).as_py():
         remarks.note("Read spaced or signed figures in {columns} as numbers (see --text).", name)
     if mark == "," and beside_points:
@@ -60,23 +62,48 @@ def review_dates(column: TextColumn, order: str, remarks: Remarks) -> None:
     remarks.note(f"Read {{columns}} as dates{how}.", column.name)
 
 
-def review_kept_text(column: TextColumn, remarks: Remarks) -> None:
+def review_kept_text(column: TextColumn, holes: set[str], remarks: Remarks) -> None:
     if kept := sorted(USUAL_MARKERS.intersection(column.cells.unique().to_pylist())):
-        remarks.warn(
+        say = remarks.note if holes and holes.isdisjoint(kept) else remarks.warn
+        say(
             f"Kept {listing(kept)} as written in column {column.name!r}. "
-            f"If it means missing, pass {_na_option(column, kept[0])}."
+            f"If it means missing, pass {na_option(column.name, kept[0])}."
         )
 
 
-def review_text(column: TextColumn, own_markers: list[str], remarks: Remarks) -> None:
-    """Say when a column is text by accident, or lost a marker that may be a value."""
+def review_markers(column: TextColumn, holes: set[str], own: list[str], remarks: Remarks) -> None:
+    """NA is also Namibia and North America. `holes` are the markers that surely mean missing."""
+    for marker in sorted(column.markers & _ALSO_WORDS - set(own)):
+        if marker == "NA" and numbers.all_match(column.cells, "[A-Z]{2}"):
+            why = "it stands among two-letter codes"
+        elif holes and marker not in holes:
+            written = "empty cells" if "" in holes else listing(sorted(holes))
+            why = f"the file writes its other holes as {written}"
+        elif marker == "NA" and not holes and numbers.all_match(column.cells, "[A-Z]{2,5}"):
+            why = "it stands among short codes"
+        else:
+            continue
+        remarks.warn(
+            f"Read {marker!r} as missing in {{columns}}, though {why}. If it is a value, pass "
+            f"--text COL; if it is missing, pass {shlex.quote(f'--na={marker}')} to confirm.",
+            column.name,
+        )
+
+
+def review_text(column: TextColumn, remarks: Remarks) -> None:
+    """Say when a column is text by accident."""
     cells, name = column.cells, column.name
-    if words := words_among_numbers(cells)[0]:
+    words, are_levels = words_among_numbers(cells)
+    if are_levels and are_bands(words):
+        remarks.note(
+            f"Took column {name!r} as categories: its few values include {listing(words)}."
+        )
+    elif words:
         at = pc.index(pc.is_in(cells, pa.array(words, cells.type)), True).as_py()
         remarks.warn(
             f"{column.example(at)} is not a number, so the column stays text. "
             f"It is numbers but for {listing(words)}. Correct the file, or if that means "
-            f"missing, pass {_na_option(column, words[0])}."
+            f"missing, pass {na_option(name, words[0])}."
         )
     elif numbers.all_match(cells, numbers.ANY_NUMBER):
         remarks.warn(
@@ -84,18 +111,28 @@ def review_text(column: TextColumn, own_markers: list[str], remarks: Remarks) ->
             "or do not fit --decimal. Write them one way.",
             name,
         )
-    elif pc.mean(dated := numbers.matches(cells, dates.ANY_DATE)).as_py() > 0.5:
-        at = pc.index(dated, False).as_py()
-        fault = f"Column {name!r} mixes forms of date or holds an impossible one"
+    elif pc.mean(numbers.matches(cells, dates.ANY_DATE)).as_py() > 0.5:
+        _warn_of_dates(column, remarks)
+    elif len(levels := cells.unique()) > numbers.FEW_LEVELS and (
+        examples := measurements_among(levels[:_MOST_LEVELS].to_pylist())
+    ):
         remarks.warn(
-            f"{fault if at < 0 else column.example(at) + ' is not a date'}, so the column stays "
-            "text. Correct the file, or check --na, --day-first and --month-first."
+            f"Kept column {name!r} as text, though it seems to hold measurements, such as "
+            f"{listing(examples)}. Write them as plain numbers in one unit."
         )
-    elif "NA" not in own_markers and _has_na_among_codes(column):
+
+
+def _warn_of_dates(column: TextColumn, remarks: Remarks) -> None:
+    if (at := dates.first_impossible(column.cells)) is None:
         remarks.warn(
-            "Read 'NA' as missing among the two-letter codes of {columns}. "
-            "If it is a code, pass --text COL.",
-            name,
+            f"Column {column.name!r} mixes forms of date, so it stays text. "
+            "Write them one way, or check --day-first and --month-first."
+        )
+    else:
+        remarks.warn(
+            f"{column.example(at)} is not a date, or an impossible one, so the column stays text. "
+            "Correct the file, or if that means missing, pass "
+            f"{na_option(column.name, column.cells[at].as_py())}."
         )
 
 
@@ -113,13 +150,3 @@ def review_levels(column: TextColumn, remarks: Remarks) -> None:
                 "is stored. Write them one way, or pass --text COL if that is meant."
             )
             return
-
-
-def _has_na_among_codes(column: TextColumn) -> bool:
-    """NA is also Namibia and North America."""
-    written = column.source.columns[column.name]
-    return numbers.all_match(column.cells, "[A-Z]{2}") and pc.index(written, "NA").as_py() >= 0
-
-
-def _na_option(column: TextColumn, marker: str) -> str:
-    return "--na " + shlex.quote(f"{column.name}={marker}")

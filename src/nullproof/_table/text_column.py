@@ -20,6 +20,7 @@ class TextColumn:
     name: str
     cells: pa.Array  # the observed ones
     rows: Indices  # where they belong
+    markers: set[str]  # how the others are written
     # By convention: "." or "," as the decimal mark, "day" or "month" first, or "" for any.
     readings: dict[str, Any] = field(default_factory=dict)
     floats: pa.Array | None = None  # the values, if the cells needed no respelling
