@@ -1,13 +1,18 @@
 """Excel and Parquet files."""
 
+import struct
 from datetime import date
+from decimal import Decimal
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from nullproof._core.errors import InputError
 from nullproof._table import parquet, workbook
+from nullproof._table.markers import MissingValues
+from nullproof._table.options import ReadOptions
 from nullproof._table.read import read_file
 
 VISITS = [["day", "cost", "paid"], [date(2024, 1, 2), 1.234, True], [date(2024, 1, 3), "NA", False]]
@@ -124,3 +129,109 @@ def test_damaged_files(xlsx, tmp_path, typed):
         path.write_bytes(path.read_bytes()[:-40])
         with pytest.raises(InputError, match=message):
             read_file(path)
+
+
+def merged(path, rows, *ranges):
+    book = openpyxl.load_workbook(save(path, data=rows))
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(path)
+    return read_file(path)
+
+
+def test_a_merged_value_fills_its_range_but_a_title_does_not(xlsx):
+    rows = [
+        ["Trial"],
+        ["arm", "x", "y"],
+        ["A", 1, 2.5],
+        [None, 7],
+        ["Later"],
+        ["B", 4],
+        [None, 6, 9],
+    ]
+    reading = merged(xlsx, rows, "A1:C1", "A3:A4", "C3:C4", "A5:C5", "A6:A7", "B6:C6")
+    assert reading.table.to_dict("list") == {
+        "arm": ["A", "A", "B", "B"],
+        "x": [1, 7, 4, 6],
+        "y": [2.5, 2.5, 4, 9],
+    }
+    assert "Skipped row 5, merged across" in reading.warnings[0]
+
+
+@pytest.mark.parametrize("corner", [[], ["A1:A2"]])
+def test_two_tiers_of_headings_are_joined(xlsx, corner):
+    rows = [["who", "pre", None, "post"], [None, "x", "y", "x", "y"], ["Al", 1, 2, 3, 4]]
+    table = merged(xlsx, [*rows, ["Bo", 5, 6, 7, 8]], "B1:C1", "D1:E1", *corner).table
+    assert list(table) == ["who", "pre x", "pre y", "post x", "post y"]
+    assert table["post y"].tolist() == [4, 8]
+
+
+def test_cells_merged_for_their_looks_add_no_row_or_column(xlsx):
+    rows = [["who", None, "x"], ["Al", None, 1], [], ["Bo", None, 5], []]
+    reading = merged(xlsx, rows, "A1:B1", "A2:B3", "C2:C3", "A4:B5", "C4:C5")
+    assert reading.table.to_dict("list") == {"who": ["Al", "Bo"], "x": [1, 5]}
+
+
+def xls(*cells):
+    """The least that is a workbook: BIFF8 records in a compound file of 512-byte sectors."""
+
+    def record(kind, body):
+        return struct.pack("<HH", kind, len(body)) + body
+
+    def begin(part):
+        return record(0x809, struct.pack("<HH12x", 0x600, part))
+
+    def entry(name, kind, child, start, size):
+        title = (name + "\0").encode("utf-16-le")
+        return struct.pack(
+            "<64sHBBiii36xiQ", title, len(title), kind, 1, -1, -1, child, start, size
+        )
+
+    end = record(0x0A, b"")
+    book = begin(5) + record(0x85, struct.pack("<IHBB", 37, 0, 1, 0) + b"s") + end + begin(0x10)
+    for at, (kind, value) in enumerate(cells):
+        book += record(kind, struct.pack("<HHH", at // 2, at % 2, 0) + value)
+    header = struct.pack("<5H10x8i", 0x3E, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, -2, 0, -2, 0)
+    chains = struct.pack("<10i", -3, -2, *range(3, 10), -2)
+    folder = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
+    start = bytes.fromhex("d0cf11e0a1b11ae1") + bytes(16) + header + bytes(4)
+    sectors = start.ljust(512, b"\xff"), chains.ljust(512, b"\xff"), folder.ljust(512, b"\0")
+    return b"".join(sectors) + (book + end).ljust(4096, b"\0")
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_error"),
+    [
+        ((0x205, b"\x07\x01"), True),
+        ((0x06, b"\x02\0\x0f\0\0\0\xff\xff" + bytes(6) + b"\x02\0\x1c\x0f"), True),
+        ((0x205, b"\x2a\x01"), False),
+    ],
+    ids=["#DIV/0!", "a formula's #VALUE!", "#N/A"],
+)
+def test_error_cells_of_the_old_format(tmp_path, cell, is_error):
+    one, two, three = ((0x203, struct.pack("<d", number)) for number in (1, 2, 3))
+    (tmp_path / "t").write_bytes(xls(one, cell, two, three))
+    reading = read_file(tmp_path / "t", header=False)
+    assert reading.table["1"].isna().tolist() == [True, False]
+    assert any("#DIV/0!" in warning for warning in reading.warnings) == is_error
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([Decimal("-999.00"), Decimal("1.50"), None]),
+        pd.Series([Decimal("-999.00"), 1, None], dtype=pd.ArrowDtype(pa.decimal128(6, 2))),
+        pd.Series([-999, 1.5, None], dtype="category"),
+        pd.Series([-99.9, 1.5, None], dtype="Float32"),
+        pd.Series([-99.9, 1.5, None], dtype="float32[pyarrow]"),
+        pd.Series([-99.9, 1.5, None], dtype="float16"),
+        pd.Series([9999, 1, None], dtype="UInt16"),
+        pd.Series([-999, 2**60 + 1, 5]),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_markers_match_numbers_of_any_type(column):
+    missing = MissingValues(ReadOptions(na=["-999", "-99.9", "9999.0"]), ["x"])
+    blanked = missing.blank_typed(column, "x")
+    assert pd.isna(blanked[0])
+    assert blanked.astype(object)[1] == column.astype(object)[1]

@@ -240,3 +240,39 @@ def test_read_table_warns_at_the_caller(tmp_path):
     with pytest.warns(DataWarning, match="as data") as caught:
         assert read_table(path).to_dict("list") == {"0": [5, 3], "1": [2, 4]}
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_r_writes_no_heading_above_its_row_names(read, sep, quote):
+    lines = ["'a' 'b' 'c'", "'1' 1.5 'u' 'x'", "'2' NA 'v' 'y'", "'3' 4 'w' 'y'"]
+    reading = read("\n".join(lines).replace(" ", sep).replace("'", quote))
+    assert reading.table.fillna(0).to_dict("list") == {
+        "unnamed_0": [1, 2, 3],
+        "a": [1.5, 0, 4],
+        "b": ["u", "v", "w"],
+        "c": ["x", "y", "y"],
+    }
+    assert "row's name" in said(reading)
+    assert bool(reading.warnings) == (not quote)
+
+
+def test_r_row_names_may_be_words_or_stand_beside_one_column(read):
+    assert read('"mpg"\n"Fiat 128" 32.4\n"Valiant" 18.1\n').table.to_dict("list") == {
+        "unnamed_0": ["Fiat 128", "Valiant"],
+        "mpg": [32.4, 18.1],
+    }
+
+
+def test_a_title_one_cell_short_is_no_header(read):
+    assert read('"Visits","May"\n' + PLAIN).table.to_dict("list") == PEOPLE
+
+
+def test_notes_that_touch_the_table(read):
+    notes = "Some,,,\nnotes,up,,here\n", "And,,,\n,down here too,,\n"
+    table = "who,a,b,c\nAl,1,2,x\nBo,3,,y\nCy,5,7,x\n"
+    for content in (table.join(notes), table + "Typed in from the paper forms,,,\n"):
+        reading = read(content)
+        assert reading.table.equals(read(table).table)
+        assert "notes below the table" in reading.warnings[0]
+    assert len(read(table + "Di,not yet known,,\nEd van Dam,,,\n").table) == 5

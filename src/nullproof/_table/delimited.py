@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -42,7 +43,8 @@ def split_text(text: str, options: ReadOptions, remarks: Remarks) -> Grid:
     rows, numbers = _split_lines(lines, separator, skipped + 1)
     check_limit(pc.max(pc.list_value_length(rows)).as_py(), MAX_COLUMNS, "columns")
     check_limit(len(rows.values), MAX_CELLS, "cells")
-    return Grid.from_rows(rows, numbers, separator)
+    grid = Grid.from_rows(rows, numbers, separator)
+    return replace(grid, opens_with_quote=lines[0].as_py().startswith('"'))
 
 
 def split_more(text: str, separator: str, first_line: int) -> Grid:
@@ -66,7 +68,7 @@ def _infer_separator(lines: pa.Array, decimal: str | None, remarks: Remarks) -> 
         return _NO_SEPARATOR
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     best = max(fits, key=fits.__getitem__)
-    if _fit(sample, " ") > 2 * fits[best] and _is_space_separated(sample):
+    if _fit(sample[1:] or sample, " ") > 2 * fits[best] and _is_space_separated(sample):
         best = " "
     elif fits[best] <= 0.5 and not any(len(row) > 1 for row in _split_sample(sample[:1], best)):
         remarks.note("Found no separator, so read one column (--sep overrides).")
@@ -113,6 +115,11 @@ def _is_space_separated(sample: list[str]) -> bool:
     numeric = [is_number(cell) for row in rows[-20:] for cell in row]
     if len(rows[0]) == len(rows[-1]) and _fit(sample, " ") > 0.9:
         return any(numeric) or len(rows[0]) > 2
+    # R writes no heading above the names of the rows, and quotes both unless told not to.
+    if len(rows) > 1 and {len(row) for row in rows[1:]} == {len(rows[0]) + 1}:
+        is_quoted = all(line.startswith('"') for line in sample[:2])
+        if is_quoted or (len(rows[0]) > 1 and any(numeric)):
+            return True
     return np.mean(numeric).item() > 0.5 and _fit(sample, " ") > 0.5
 
 

@@ -1,6 +1,7 @@
 """Rows of text cells, as a text file or a sheet holds them, before any meaning is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,15 @@ import pyarrow.compute as pc
 from nullproof._core.arrays import Indices
 
 ROW_TYPE = pa.large_list(pa.large_string())
+
+
+class Merge(NamedTuple):
+    """Merged cells of a sheet, by their rows' numbers and their positions. Both ends count."""
+
+    first_line: int
+    left: int
+    last_line: int
+    right: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,8 @@ class Grid:
     extents: Indices  # its width without the empty cells at the end
     lines: Indices
     separator: str | None  # None for a sheet
+    merges: tuple[Merge, ...] = ()
+    opens_with_quote: bool = False
 
     @classmethod
     def from_rows(cls, rows: pa.Array, lines: Indices, separator: str | None) -> "Grid":
@@ -44,3 +56,16 @@ class Grid:
     def column(self, position: int, rows: Indices) -> pa.Array:
         """The cells at `position` of the given rows, which must all be wide enough."""
         return self.cells.take(self.starts[rows] + position)
+
+    def with_corner(self, index: int | np.intp) -> "Grid":
+        """The same with an empty cell before this row's first."""
+        at, is_row = self.starts[index], np.arange(len(self.starts)) == index
+        corner = pa.array([""], self.cells.type)
+        widths = self.widths + is_row
+        return replace(
+            self,
+            cells=pa.concat_arrays([self.cells[:at], corner, self.cells[at:]]),
+            starts=np.cumsum(widths) - widths,
+            widths=widths,
+            extents=self.extents + is_row,
+        )

@@ -1,6 +1,7 @@
 """Find the table in a grid: between titles and footers, with every line accounted for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,9 @@ from nullproof._table.header import (
     tops_of_values,
 )
 from nullproof._table.markers import missing_test
+from nullproof._table.merged_cells import spread_headings, spread_values, without_banners
 from nullproof._table.options import ReadOptions, Remarks, listing, numbered, quoted
+from nullproof._table.total_rows import written_totals
 
 _SAMPLE_ROWS = 50
 _FOOTNOTE = re.compile(r"(?i)[#*]+ |©|\(\d+ rows?\b|(sources?|notes?)\s*:|(generated|exported) \w")
@@ -39,16 +42,31 @@ class TextTable:
     positions: tuple[int, ...] = ()
     width: int = 0
 
+    def without(self, rows: Sequence[int] | Indices) -> "TextTable":
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self.lines)), rows)
+        columns = {name: cells.take(kept) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[kept])
+
 
 def find_table(grid: Grid, options: ReadOptions, remarks: Remarks) -> TextTable:
     is_missing = missing_test(options)
     rows = np.flatnonzero(grid.filled)
     if not len(rows):
         raise InputError("The file holds only blank cells.")
-    if options.skip_rows is None:
+    if options.header is not False and _lacks_corner(grid, rows, is_missing):
+        say = remarks.note if grid.opens_with_quote else remarks.warn
+        say(
+            "Took the first cell of each line as the row's name, as R writes it: "
+            f"{_place(grid, rows[:1])} is one heading short. If another heading is missing, add it."
+        )
+        grid, options = grid.with_corner(rows[0]), replace(options, header=True)
+    elif options.skip_rows is None:
         rows = _skip_titles(grid, rows, is_missing, remarks)
-    rows = _skip_total(grid, _skip_footer(grid, rows, remarks), remarks)
+    rows = _skip_total(grid, _skip_footer(grid, rows, is_missing, remarks), options, remarks)
     width = _common_width(grid, rows)
+    rows = without_banners(grid, rows, width, remarks)
     has_header = options.header
     if has_header is None:
         has_header = _infer_header(grid, rows, is_missing, remarks)
@@ -58,16 +76,23 @@ def find_table(grid: Grid, options: ReadOptions, remarks: Remarks) -> TextTable:
     body = _account_for_blanks(grid, rows, width, remarks)[has_header:]
     if not (len(body) or options.may_be_empty):
         raise InputError("There is a header but no data. If it is data, pass --no-header.")
-    columns = _named_columns(grid, body, width, headings, remarks)
+    columns = _named_columns(grid, body, width, headings, grid.lines[rows[0]], remarks)
     named, shape = dict(columns.values()), (tuple(columns), int(grid.widths[rows[0]]))
-    return TextTable(named, grid.lines[body], grid.line_noun, grid.separator, has_header, *shape)
+    table = TextTable(named, grid.lines[body], grid.line_noun, grid.separator, has_header, *shape)
+    # A table that may be empty is a worksheet of answers, whose every row counts.
+    if options.keep_totals or options.may_be_empty:
+        return table
+    return table.without(written_totals(named, table.lines, table.line_noun, options, remarks))
 
 
-def continued(grid: Grid, head: TextTable, is_last: bool, remarks: Remarks) -> TextTable:
+def continued(
+    grid: Grid, head: TextTable, is_last: bool, options: ReadOptions, remarks: Remarks
+) -> TextTable:
     """More lines of the table that begins with `head`."""
     rows = np.flatnonzero(grid.filled)
     if is_last and len(rows):
-        rows = _skip_total(grid, _skip_footer(grid, rows, remarks), remarks)
+        rows = _skip_footer(grid, rows, missing_test(options), remarks)
+        rows = _skip_total(grid, rows, options, remarks)
     if len(head.columns) == 1:
         rows = np.arange(rows.max(initial=-1) + 1 if is_last else len(grid.lines))
     elif len(blank := np.flatnonzero(grid.filled == 0)):
@@ -100,6 +125,30 @@ def _first_words(grid: Grid, row: np.intp) -> str:
     return next(cell for cell in grid.row(row) if cell)
 
 
+def _lacks_corner(grid: Grid, rows: Indices, is_missing: IsMissing) -> bool:
+    """Whether the rows begin with their names, over which the header has no cell."""
+    width, body = grid.widths[rows[0]], rows[1:]
+    if not len(body) or (grid.widths[body] != width + 1).any() or grid.filled[rows[0]] < width:
+        return False
+    if (grid.extents[body] <= width).all():
+        return False  # the lines only end in a separator
+    names = grid.column(0, body)
+    if len(names.unique()) < len(names) or pc.any(pc.equal(names, "")).as_py():
+        return False
+    # The short line may also be a title, above the true header.
+    tops = tops_of_values(_sample(grid, body), is_missing)
+    if len(body) > 1 and not (tops and all(map(is_value, tops))):
+        return False
+    if grid.opens_with_quote:
+        return True
+    if width == 1 or any(map(is_value, grid.row(rows[0]))):
+        return False
+    # Between commas, a number with a decimal comma makes one cell too many as well.
+    first = names[:_SAMPLE_ROWS].to_pylist()
+    counts = first == [str(number + 1) for number in range(len(first))]
+    return grid.separator != "," or counts or not any(map(is_value, first))
+
+
 def _skip_titles(grid: Grid, rows: Indices, is_missing: IsMissing, remarks: Remarks) -> Indices:
     count = _count_titles(grid, rows[: 4 * _SAMPLE_ROWS], is_missing)
     if count:
@@ -117,10 +166,22 @@ def _count_titles(grid: Grid, head: Indices, is_missing: IsMissing) -> int:
     comment = np.array([_first_words(grid, row).startswith("#") for row in head])
     narrow = (filled < most) & ((filled <= max(2, most // 2)) | (widths < usual))
     count = int(np.argmin(narrow | (comment & (widths != usual))))
+    # Notes may fill most of a row, but the header is the first to fill all of it.
+    full = int(np.argmax((filled == most) & (widths == usual)))
+    if full > count > 0 and _is_plain_header(_sample(grid, head[full:]), is_missing):
+        return full
     # A sparse row may be data with holes, unless a header follows it.
     if count and _starts_with_header(grid, head, count, is_missing):
         return count
     return int(np.argmin(((widths == 1) | comment) & (widths != usual)))
+
+
+def _is_plain_header(sample: list[list[str]], is_missing: IsMissing) -> bool:
+    """Whether the first row is all words, and those above numbers differ and never come again."""
+    tops = tops_of_values(sample, is_missing)
+    if not tops or any(map(is_value, sample[0])) or len(set(tops)) < len(tops):
+        return False
+    return not any(set(tops) & set(row) for row in sample[1:])
 
 
 def _starts_with_header(grid: Grid, head: Indices, at: int, is_missing: IsMissing) -> bool:
@@ -131,7 +192,7 @@ def _starts_with_header(grid: Grid, head: Indices, at: int, is_missing: IsMissin
     return bool(set_apart) and not any(map(is_value, sample[0]))
 
 
-def _skip_footer(grid: Grid, rows: Indices, remarks: Remarks) -> Indices:
+def _skip_footer(grid: Grid, rows: Indices, is_missing: IsMissing, remarks: Remarks) -> Indices:
     """A short last line is a footer only on evidence, since the file may have been cut there."""
     width = grid.extents[rows[0]]
     end = len(rows)
@@ -148,10 +209,48 @@ def _skip_footer(grid: Grid, rows: Indices, remarks: Remarks) -> Indices:
             f"Skipped {_place(grid, rows[end:])} below the table, starting "
             f"{quoted(_first_words(grid, rows[end]))}."
         )
+    return _skip_scattered_notes(grid, rows[:end], is_missing, remarks)
+
+
+def _skip_scattered_notes(
+    grid: Grid, rows: Indices, is_missing: IsMissing, remarks: Remarks
+) -> Indices:
+    """Last rows with a few words, which are unlike the columns that they stand in."""
+    width, end = grid.filled[rows[:_SAMPLE_ROWS]].max(), len(rows)
+    while end > max(len(rows) - _SAMPLE_ROWS, 3) and 2 * grid.filled[rows[end - 1]] <= width:
+        cells = [cell for cell in grid.row(rows[end - 1]) if cell]
+        # A short line may be the end of a file that was cut.
+        if grid.widths[rows[end - 1]] < width or any(is_value(c) or is_missing(c) for c in cells):
+            break
+        end -= 1
+    above = _sample(grid, rows[max(end - _SAMPLE_ROWS, 1) : end])
+    notes = _sample(grid, rows[end:])
+    if not any(_is_note(note, above, is_missing) for note in notes):
+        return rows
+    remarks.warn(
+        f"Skipped {_place(grid, rows[end:])} as notes below the table, starting "
+        f"{quoted(_first_words(grid, rows[end]))}. If one is data, delete the notes."
+    )
     return rows[:end]
 
 
-def _skip_total(grid: Grid, rows: Indices, remarks: Remarks) -> Indices:
+def _is_note(row: list[str], above: list[list[str]], is_missing: IsMissing) -> bool:
+    """A word such as "pending" beside a row's name is data. Prose in place of the name is not."""
+    is_nameless = not row[0] and all(other[0] for other in above)
+    for position, cell in enumerate(row):
+        column = [other[position] for other in above if position < len(other)]
+        column = [other for other in column if not is_missing(other)]
+        if cell and column and (is_nameless or position == 0):
+            words, usual = len(cell.split()), max(len(other.split()) for other in column)
+            if words > (1 if all(map(is_value, column)) else 2 * usual + 1):
+                return True
+    return False
+
+
+def _skip_total(grid: Grid, rows: Indices, options: ReadOptions, remarks: Remarks) -> Indices:
+    """A last row is a total by its label too, even if the rows above no longer add up to it."""
+    if options.keep_totals:
+        return rows
     label, *others = (cell for cell in grid.row(rows[-1]) if cell)
     if len(rows) < 3 or not (_TOTAL.fullmatch(label) and others and all(map(is_value, others))):
         return rows
@@ -161,7 +260,7 @@ def _skip_total(grid: Grid, rows: Indices, remarks: Remarks) -> Indices:
         return rows  # one category among others
     remarks.warn(
         f"Skipped {_place(grid, rows[-1:])}, which is labelled {label!r}. "
-        "If it is data, give it another label."
+        "If it is data, pass --keep-totals."
     )
     return rows[:-1]
 
@@ -228,9 +327,9 @@ def _account_for_blanks(grid: Grid, rows: Indices, width: int, remarks: Remarks)
 
 
 def _named_columns(
-    grid: Grid, body: Indices, width: int, headings: list[str] | None, remarks: Remarks
+    grid: Grid, body: Indices, width: int, headings: list[str] | None, top: int, remarks: Remarks
 ) -> dict[int, tuple[str, pa.Array]]:
-    """By position, each column's name and cells."""
+    """By position, each column's name and cells. `top` is the line of the headings."""
     columns = {}
     for position in range(width):
         cells = grid.column(position, body)
@@ -239,7 +338,9 @@ def _named_columns(
     widest = max(grid.widths[body].max(initial=0), len(headings or ()))
     if dropped := [position for position in range(widest) if position not in columns]:
         remarks.note(f"Dropped empty, unnamed {numbered('column', dropped)} (counting from 0).")
+    columns = spread_values(columns, grid.lines[body], grid.merges, remarks)
     if headings is None:
         return {position: (str(position), cells) for position, cells in columns.items()}
+    headings = spread_headings(headings, top, grid.merges)
     names = distinct_names([headings[position] for position in columns], remarks)
     return dict(zip(columns, zip(names, columns.values(), strict=True), strict=True))

@@ -27,6 +27,7 @@ class ReadOptions:
     sheet: str | int | None = None
     day_first: bool | None = None
     text: str | Collection[str] | None = None
+    keep_totals: bool = False
     # Markers of the file that a model was trained on. This one may lack them, or their columns.
     trained_na: Collection[str] = ()
     may_be_empty: bool = False

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from nullproof._core.errors import InputError
 from nullproof._table.foreign_formats import refuse_foreign
-from nullproof._table.grid import ROW_TYPE, Grid
+from nullproof._table.grid import ROW_TYPE, Grid, Merge
+from nullproof._table.merged_cells import join_headings
 from nullproof._table.options import ReadOptions, Remarks, listing
 from nullproof._table.source import check_limit
 
@@ -21,6 +23,15 @@ MAX_SHEET_CELLS = 50_000_000
 
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 _ERROR_CELL = re.compile(rb't="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>#(?!N/A)')
+_ODS_ERROR_CELL = re.compile(rb'value-type="error"[^>]*>\s*<text:p>(?!#N/A)')
+_ODS_MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
+# A BoolErr or a Formula record: its type and size, the cell's place and style, then the error.
+_XLS_ERROR_CELL = re.compile(
+    rb"\x05\x02\x08\0.{6}[\0\x07\x0f\x17\x1d\x24]\x01"
+    rb"|\x06\0.{5}\0..\x02\0[\0\x07\x0f\x17\x1d\x24]\0\0\0\xff\xff",
+    re.DOTALL,
+)
+_OF_ERRORS = "The workbook has errors such as #DIV/0!, which read as missing."
 
 
 def read_sheet(data: bytes, options: ReadOptions, remarks: Remarks) -> Grid:
@@ -28,9 +39,12 @@ def read_sheet(data: bytes, options: ReadOptions, remarks: Remarks) -> Grid:
     try:
         if data.startswith(b"PK"):
             _inspect(data, remarks)
+        elif _XLS_ERROR_CELL.search(data):
+            remarks.warn(_OF_ERRORS)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         name = _choose_sheet(book, options.sheet, remarks)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name)
+        rows, ranges = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         refuse_foreign(data)
         raise InputError(
@@ -41,7 +55,10 @@ def read_sheet(data: bytes, options: ReadOptions, remarks: Remarks) -> Grid:
     cells = [[_as_text(cell, decimal) for cell in row] for row in rows[skipped:]]
     if not cells:
         raise InputError(f"Sheet {name!r} has no rows to read. Check --sheet and --skip-rows.")
-    return Grid.from_rows(pa.array(cells, ROW_TYPE), np.arange(len(cells)) + skipped + 1, None)
+    merges = tuple(Merge(top + 1, left, end + 1, right) for (top, left), (end, right) in ranges)
+    join_headings(cells, skipped + 1, merges, remarks)
+    grid = Grid.from_rows(pa.array(cells, ROW_TYPE), np.arange(len(cells)) + skipped + 1, None)
+    return replace(grid, merges=merges)
 
 
 def _inspect(data: bytes, remarks: Remarks) -> None:
@@ -54,7 +71,16 @@ def _inspect(data: bytes, remarks: Remarks) -> None:
                 xml = archive.read(name)
                 check_limit(_area(xml), MAX_SHEET_CELLS, "cells in a sheet")
                 if _ERROR_CELL.search(xml):
-                    remarks.warn("The workbook has errors such as #DIV/0!, which read as missing.")
+                    remarks.warn(_OF_ERRORS)
+            elif name == "content.xml":
+                xml = archive.read(name)
+                if _ODS_ERROR_CELL.search(xml):
+                    remarks.warn(_OF_ERRORS)
+                if _ODS_MERGED_ROWS.search(xml):
+                    remarks.warn(
+                        "The workbook has merged cells, of which only the first holds the value. "
+                        "Save it as .xlsx to have the value fill the others."
+                    )
 
 
 def _area(sheet_xml: bytes) -> int:

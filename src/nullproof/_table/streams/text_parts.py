@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from nullproof._core.arrays import Indices
 from nullproof._core.errors import InputError, Unstreamable
 from nullproof._core.progress import report
 from nullproof._table.cell_text import Style
@@ -19,6 +21,7 @@ from nullproof._table.options import ReadOptions, Remarks
 from nullproof._table.read import Reading
 from nullproof._table.source import decode, detect_encoding, naming, packing_of
 from nullproof._table.streams.stream import Batch
+from nullproof._table.total_rows import refuse_streamed_total
 from nullproof._table.user_table import UserTable
 
 BLOCK_BYTES = 16 * 2**20
@@ -42,6 +45,10 @@ class TextForm:
     conventions: frozenset[str]
     words: frozenset[str]
     styles: dict[str, Style]
+    #: The markers that the first lines use for holes.
+    holes: frozenset[str]
+    #: The lines of data, if the file is one block: only then are its totals known.
+    data_lines: Indices | None
 
     def batches(self, source: Source) -> Iterator[Batch]:
         remarks = Remarks()
@@ -50,13 +57,19 @@ class TextForm:
                 _read(self.path, source), self.options.encoding, remarks, source.first_line
             )
             grid = split_more(text, self.head.separator or "", source.first_line)
-            written = continued(grid, self.head, source.is_last, remarks)
+            written = continued(grid, self.head, source.is_last, self.options, remarks)
+            if self.data_lines is not None:
+                written = written.without(np.flatnonzero(~np.isin(written.lines, self.data_lines)))
             if not len(written.lines):
                 return
             converter = Converter(written, self.options, remarks)
             converter.shown, converter.words = set(self.conventions), set(self.words)
+            converter.holes = set(self.holes)
             table = converter.table()
             self._require_alike(converter.styles, source)
+            if self.data_lines is None and not self.options.keep_totals:
+                edges = {0: source.number == 0, len(table) - 1: source.is_last}
+                refuse_streamed_total(table, written.lines, filter(edges.get, edges))
         styles = {
             n: own if own.convention else self.styles[n] for n, own in converter.styles.items()
         }
@@ -95,7 +108,9 @@ def text_sources(
             raise Unstreamable(
                 "To be streamed, it must be UTF-8 or a one-byte encoding, with line feeds."
             )
-        written = find_table(split_text(text, options, remarks), options, remarks)
+        is_whole = len(blocks) == 1
+        of_head = options if is_whole else replace(options, keep_totals=True)
+        written = find_table(split_text(text, options, remarks), of_head, remarks)
         converter = Converter(written, options, remarks)
         table = converter.table()
     # The first block starts again at its first row of data.
@@ -105,9 +120,8 @@ def text_sources(
     words = frozenset(name for name in written.columns if table[name].dtype.kind in "OU")
     no_cells = dict.fromkeys(written.columns, pa.array([], pa.large_string()))
     empty = replace(written, columns=no_cells, lines=written.lines[:0].copy())
-    form = TextForm(
-        path, shown, options, empty, frozenset(converter.shown), words, converter.styles
-    )
+    learned = frozenset(converter.shown), words, converter.styles, frozenset(converter.holes)
+    form = TextForm(path, shown, options, empty, *learned, written.lines if is_whole else None)
     reading = Reading(
         table.iloc[:0].copy(), remarks.notes, remarks.warnings, empty.lines, empty, converter.styles
     )
