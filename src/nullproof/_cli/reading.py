@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from nullproof._cli.terminal import tell
+from nullproof._cli.terminal import tables_read, tell
 from nullproof._core.text import Remarked
 
 if TYPE_CHECKING:
@@ -55,6 +55,9 @@ class TableFile:
     text: Annotated[
         list[str] | None, Option(metavar="COL", help="Keep this column as text. Repeatable.")
     ] = None
+    keep_totals: Annotated[
+        bool | None, Option("--keep-totals", help="Take a row that sums others as data.")
+    ] = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -70,7 +73,9 @@ class TableFile:
         from nullproof._table.read import read_file
         from nullproof._table.user_table import UserTable
 
-        return UserTable.of_file(read_file(self.path, **fallbacks | self.given), self.given)
+        table = UserTable.of_file(read_file(self.path, **fallbacks | self.given), self.given)
+        tables_read.append(table)
+        return table
 
 
 def announced(table: _Read, prefix: str = "") -> _Read:

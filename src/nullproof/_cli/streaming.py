@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from nullproof._cli.reading import TableFile
 from nullproof._cli.terminal import tell
-from nullproof._core.errors import InputError, Unstreamable, missing_extra
+from nullproof._core.errors import BadCells, InputError, Unstreamable, missing_extra
 
 if TYPE_CHECKING:
     from nullproof._table.streams.stream import Stream
@@ -39,6 +39,7 @@ class Source:
         refuse_unstreamable: Callable[[], None] = lambda: None,
     ) -> Result:
         """Left to itself, it tries the likelier way first, and the other if that is refused."""
+        from nullproof._table.bad_cells import located
         from nullproof._table.source import TooLarge, is_stdin
 
         def streamed() -> Result:
@@ -49,7 +50,11 @@ class Source:
                 )
             refuse_unstreamable()
             with _cluster(self.scheduler) if self.scheduler else nullcontext():
-                return in_batches(self._scanned())
+                stream = self._scanned()
+                try:
+                    return in_batches(stream)
+                except BadCells as error:
+                    raise located(error, (batch.table for batch in stream.batches)) from None
 
         path = self.file.path.expanduser()
         if self.scheduler and self.stream is False:

@@ -12,12 +12,14 @@ from typing import Any, TextIO
 
 import typer
 
-from nullproof._core.errors import InputError
+from nullproof._core.errors import BadCells, InputError
 from nullproof._core.progress import listening
 from nullproof._core.text import Remarked, printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+#: The running command's tables, in which an error about a cell finds its line.
+tables_read: list[Any] = []
 
 
 @contextmanager
@@ -33,6 +35,11 @@ def plain_failures() -> Iterator[list[str]]:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
             yield warned
+    except BadCells as error:
+        from nullproof._table.bad_cells import located
+
+        tell("Error", [str(located(error, tables_read))])
+        raise typer.Exit(BAD_INPUT) from None
     except InputError as error:
         tell("Error", [str(error)])
         raise typer.Exit(BAD_INPUT) from None
@@ -41,6 +48,8 @@ def plain_failures() -> Iterator[list[str]]:
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
+    finally:
+        tables_read.clear()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from nullproof._core.arrays import Floats, Indices
-from nullproof._core.errors import InputError
+from nullproof._core.errors import BadCells, InputError
 
 Kind = Literal["number", "date", "time", "duration"]
 Value = str | bool | int | float
@@ -91,8 +91,10 @@ def to_numbers(column: pd.Series, kind: Kind) -> Floats:
     cells = observed(column)
     converted = _CONVERTERS[kind](cells) if len(cells) else np.empty(0)
     if np.isnan(converted).any():
-        culprit = str(cells.iloc[int(np.isnan(converted).argmax())])
-        raise InputError(f"{culprit!r} is not {EXAMPLES[kind]}, as column {column.name!r} needs.")
+        culprits = cells[np.isnan(converted)].astype(str).unique().tolist()
+        raise BadCells(
+            f"{culprits[0]!r} is not {EXAMPLES[kind]}, as column {column.name!r} needs."
+        ).about(str(column.name), culprits)
     numbers = np.full(len(column), np.nan)
     numbers[column.index.get_indexer(cells.index)] = converted
     return numbers
