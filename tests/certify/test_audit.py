@@ -13,13 +13,25 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from nullproof import InputError, audit
+from nullproof import InputError, audit, impute
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+def with_strength(model, **spellings):
+    """By the first name that this release of scikit-learn has."""
+    name = next(name for name in spellings if name in model.get_params())
+    return model.set_params(**{name: spellings[name]})
+
 
 MODELS = [
     ("squared", 0.0, lm.LinearRegression()),
     ("squared", 4.0, lm.Ridge(4.0, fit_intercept=False)),
     ("squared", 2.0, lm.RidgeCV([2.0])),
     ("logistic", 0.5, lm.LogisticRegression(C=0.5)),
+    ("logistic", 1.0, lm.LogisticRegression()),
+    ("logistic", 0.25, with_strength(lm.LogisticRegression(), alpha=4.0, C=0.25)),
+    ("logistic", 0.25, with_strength(lm.LogisticRegressionCV(cv=2), alphas=[4.0], Cs=[0.25])),
     ("hinge", 0.5, LinearSVC(C=0.5, loss="hinge", max_iter=10**5)),
 ]
 
@@ -63,6 +75,23 @@ def test_a_pipeline_is_audited_in_the_units_of_its_input(scaler):
     assert case.regret(case.weights(ridge), []) == pytest.approx(certificate.regret_lower)
 
 
+@pytest.mark.parametrize("imputer", ["SimpleImputer", "KNNImputer", "EMImputer", "ChainedImputer"])
+def test_a_pipeline_may_use_our_own_imputers(imputer):
+    X, y = labelled_table(holes=2)
+    pipeline = make_pipeline(getattr(impute, imputer)(), lm.Ridge()).fit(X, y)
+    certificate = audit(pipeline, X, y, tolerance=0.2)
+    assert certificate.certified
+    fitted = SimpleNamespace(**vars(pipeline[-1]), certificate_=certificate)
+    assert_true_certificate(Case("squared", X, y, 1.0), fitted)
+
+
+def test_a_step_is_not_trusted_for_its_name():
+    doubling = type("SimpleImputer", (preprocessing.FunctionTransformer,), {})
+    X, y = labelled_table()
+    with pytest.raises(InputError, match="the step SimpleImputer"):
+        audit(make_pipeline(doubling(lambda X: 2 * X), lm.Ridge()).fit(X, y), X, y)
+
+
 def test_one_against_the_rest_gives_the_weakest_class():
     X, _ = labelled_table(rows=200, holes=1)
     y = np.digitize(filled(X)[:, 0], [0.5, 1.5])
@@ -90,6 +119,8 @@ def test_one_against_the_rest_gives_the_weakest_class():
         (lm.LogisticRegression(class_weight="balanced"), "class_weight"),
         (lm.LogisticRegression(solver="liblinear"), "liblinear"),
         (lm.LogisticRegression(C=np.inf), "without a penalty"),
+        (with_strength(lm.LogisticRegression(), alpha=0.0, C=np.inf), "without a penalty"),
+        (lm.LogisticRegressionCV(cv=2, refit=False), "LogisticRegressionCV with refit=False"),
         (lm.LogisticRegression(solver="saga", l1_ratio=1.0), "l1_ratio"),
         (make_pipeline(preprocessing.PolynomialFeatures(), lm.Ridge()), "PolynomialFeatures"),
         (make_pipeline(SimpleImputer(add_indicator=True), lm.Ridge()), "add_indicator"),

@@ -37,7 +37,8 @@ def audit(
     model
         A fitted ``LinearRegression``, ``Ridge``, ``RidgeCV``, ``LogisticRegression``,
         ``LogisticRegressionCV`` or ``LinearSVC(loss="hinge")``; a ``OneVsRestClassifier`` of them;
-        or a pipeline of imputers and column scalers that ends in one. It is not changed.
+        or a pipeline that ends in one, after scikit-learn's or nullproof's imputers and column
+        scalers. It is not changed.
     X, y
         The training data before its holes were filled, without sample weights.
 

@@ -19,6 +19,7 @@ from nullproof._certify.estimators import (
 from nullproof._certify.linear.model import LinearModel
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
+from nullproof._core.estimators import FillsHolesOnly
 
 _IMPUTERS = ("SimpleImputer", "KNNImputer", "IterativeImputer")
 _SUPPORTED = (
@@ -108,10 +109,24 @@ def _logistic_strength(model: Any) -> float:
     ratio = np.ravel(getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 0)))[0]
     if penalty != "l2" and ratio:
         _refuse(f"{name} with l1_ratio={ratio}")
-    C = float(np.ravel(model.C_ if hasattr(model, "C_") else model.C)[0])
+    C = _inverse_penalty(model)
     if np.isinf(C):
-        _refuse(f"{name} without a penalty (C=inf)")
+        _refuse(f"{name} without a penalty")
     return C
+
+
+def _inverse_penalty(model: Any) -> float:
+    """From release 1.10, scikit-learn has alpha = 1 / C, and C only if the user set it."""
+    if type(model) is linear_model.LogisticRegressionCV:
+        # Without a refit the model is a mean over folds, which minimises nothing.
+        _require(model, refit=True)
+        alpha = getattr(model, "alpha_", None)
+        C = model.C_ if alpha is None else None
+    else:
+        alpha, C = getattr(model, "alpha", None), getattr(model, "C", None)
+    if C is not None and not isinstance(C, str):
+        return float(np.ravel(C)[0])
+    return 1 / float(alpha) if alpha else np.inf
 
 
 def _scaling(steps: list[Any], width: int) -> tuple[Floats, Floats]:
@@ -119,11 +134,11 @@ def _scaling(steps: list[Any], width: int) -> tuple[Floats, Floats]:
     for step in steps:
         if step in (None, "passthrough"):
             continue
-        if type(step).__name__ in _IMPUTERS:
+        if type(step).__name__ in _IMPUTERS and type(step).__module__.startswith("sklearn."):
             _require(step, add_indicator=False)
             if not (isinstance(step.missing_values, float) and np.isnan(step.missing_values)):
                 _refuse(f"an imputer with missing_values={step.missing_values!r}")
-        else:
+        elif not isinstance(step, FillsHolesOnly):
             maps.append(_affine(step))
         widths.add(step.n_features_in_)
     if widths != {width}:

@@ -17,3 +17,7 @@ class Estimator(BaseEstimator):
         """Keep each argument of ``__init__`` under its own name, as scikit-learn requires."""
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
+
+
+class FillsHolesOnly:
+    """A transformer that keeps every column and every observed cell as it is."""

@@ -12,7 +12,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from nullproof._core.errors import DataWarning, InputError
-from nullproof._core.estimators import Estimator
+from nullproof._core.estimators import Estimator, FillsHolesOnly
 from nullproof._core.repeatable import seed_of
 from nullproof._table import cells, containers
 from nullproof._table.coding import Coding, Roles
@@ -25,7 +25,7 @@ from nullproof.impute._method import Filler, Job
 from nullproof.impute._streamed import filled_lazily, fitted_on_sample, is_streamed
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class Imputer(OneToOneFeatureMixin, TransformerMixin, FillsHolesOnly, Estimator):
     """Subclasses implement `_learn`. docs/imputation.md describes the shared parameters."""
 
     bounds: Any
