@@ -198,3 +198,41 @@ def assert_true_certificate(case, model, points=5, tight=True):
         forced = case.forced_regret(certificate.witnesses, certificate.witness_weights)
         assert certificate.unavoidable_regret <= forced + noise
     return worst
+
+
+def optimal_models(case, points):
+    """A row for each repair on the grid: coefficients, then the intercept if there is one."""
+    models = [case.optimum([case.design(repair)]) for repair in case.repairs(points)]
+    return np.array(models, dtype=np.longdouble if models[0].dtype != object else float)
+
+
+def weight_errors(case, models):
+    """What the brute force's own solvers may be off by, in each weight."""
+    if case.kind != "squared":
+        return 1e-4 * (1 + np.abs(models).max(axis=0))
+    spread = np.abs(case.design(next(case.repairs(2)))).max(axis=0)
+    natural = np.abs(case.y).max() / np.where(spread > 0, spread, np.inf)
+    return 1e-9 * (np.abs(models).max(axis=0) + natural)
+
+
+def assert_inside(values, low, high, errors):
+    assert np.all(np.ravel(low) <= values + errors)
+    assert np.all(values - errors <= np.ravel(high))
+
+
+def new_rows(case):
+    """A repair, and its cells in other company, so that some rows break the columns' relations."""
+    rows = case.design(next(case.repairs(2)))[:8]
+    mixed = rows.copy()
+    grouped = [column for group in case.groups or [] for column in group]
+    for column in set(range(case.X.shape[1])) - set(grouped):
+        mixed[:, column] = np.roll(rows[:, column], column + 1)
+    return np.vstack([rows, mixed])
+
+
+def assert_true_ranges(case, model, points):
+    models, width, rows = optimal_models(case, points), case.X.shape[1], new_rows(case)
+    errors = weight_errors(case, models)
+    assert_inside(models[:, :width], *model.coef_range_, errors[:width])
+    assert_inside(models[:, width:], *model.intercept_range_, errors[width:])
+    assert_inside(models @ rows.T, *model.predict_range(rows[:, :width]), np.abs(rows) @ errors)

@@ -7,13 +7,18 @@ from functools import partial
 import numpy as np
 from brute_force import Case, hinge_optimum, logistic_optimum, random_case
 
-HARDSHIPS = ["plain", "scaled", "shifted", "collinear", "outlier", "penalty", "repeated"]
+#: Columns whose usual size is tiny by chance.
+TINY = ["at_mean", "sparse", "p_values"]
+HARDSHIPS = ["plain", "scaled", "shifted", "collinear", "outlier", "penalty", "repeated", *TINY]
 _exact = np.frompyfunc(Fraction, 1, 1)
 
 
 @dataclass
 class HarshCase(Case):
     """Losses are in extended precision, and least squares is solved in rational numbers."""
+
+    #: Of several optimal models, the one that counts has the shortest coefficients times these.
+    units: np.ndarray | None = None
 
     def loss(self, A, w):
         if w.dtype != object:
@@ -26,9 +31,8 @@ class HarshCase(Case):
         weight, penalty = np.repeat(shares, len(self.y)), self.penalty()
         if self.kind == "squared":
             weighted = _exact(A).T * _exact(weight)
-            return _solved(
-                weighted @ _exact(A) + np.diag(_exact(penalty / 2)), weighted @ _exact(y)
-            )
+            matrix = weighted @ _exact(A) + np.diag(_exact(penalty / 2))
+            return self._shortest(*_solved(matrix, weighted @ _exact(y)))
         # No one basis suits every case, so try the given one and two orthonormal ones.
         cost, Z = self.strength * weight, (A * y[:, None]).astype(np.longdouble)
         solve = partial(logistic_optimum, flat=1e-16) if self.kind == "logistic" else hinge_optimum
@@ -42,16 +46,28 @@ class HarshCase(Case):
         losses = [np.dot(shares, [self.loss(own, w) for own in designs]) for w in models]
         return models[np.nanargmin(losses)]
 
+    def _shortest(self, w, null):
+        width = self.X.shape[1]
+        units = _exact(np.ones(width) if self.units is None else self.units)
+        moves = null[:width] * units[:, None]
+        if not moves.size:
+            return w
+        return w - null @ _solved(moves.T @ moves, moves.T @ (w[:width] * units))[0]
+
 
 def _solved(matrix, right):
-    """Gauss–Jordan elimination. A semidefinite matrix has a zero pivot only in a zero row."""
+    """A solution and the null space, by Gauss–Jordan elimination.
+
+    A semidefinite matrix has a zero pivot only in a zero row.
+    """
     rows = np.column_stack([matrix, right])
     for k in range(len(rows)):
         if rows[k, k]:
             pivot = rows[k] / rows[k, k]
             rows = rows - np.outer(rows[:, k], pivot)
             rows[k] = pivot
-    return rows[:, -1]
+    null = _exact(np.eye(len(rows))) - rows[:, :-1]
+    return rows[:, -1], null[:, np.diag(rows) == 0]
 
 
 def harsh_case(kind, hardship, seed):
@@ -79,5 +95,31 @@ def harsh_case(kind, hardship, seed):
         case.strength = 10.0 ** rng.uniform(-6, 6)
     elif hardship == "repeated":
         cells[:, 3:] = cells[:, 3 + rng.integers(2, size=rows - 3)]
+    elif hardship in TINY:
+        cells = np.concatenate([cells, _tiny_columns(hardship, rows, rng)], axis=2)
     case.X, case.low, case.high = cells
     return case
+
+
+def _tiny_columns(hardship, rows, rng):
+    """With their bounds. Some come with a direction that only an incomplete row pins down."""
+    few = rng.random(rows) < 0.3
+    few[-2:] = True
+    if hardship == "p_values":
+        column = 10.0 ** -rng.uniform(0, 40, rows)
+    else:
+        column = np.where(few, rng.integers(1, 30, rows) / 10, 0.0)
+    if hardship == "at_mean":
+        # Equal steps up and down, so that centring leaves only rounding of the other cells.
+        column[few] -= column[few].mean()
+        column += 67.94
+        column -= column.mean() * (rng.random() < 0.5)
+    columns = [column]
+    if rng.random() < 0.5:
+        columns.append(2 * column)
+    if rng.random() < 0.5:
+        columns.append(np.where(np.arange(rows) == rng.integers(3), rng.choice([1, 1e-20]), 0.0))
+    cells = np.stack([np.column_stack(columns)] * 3)
+    if rng.random() < 0.5:
+        cells[:, rng.integers(3), 0] = np.nan, column.min(), column.max()
+    return cells

@@ -1,48 +1,69 @@
-"""Hold many random certificates against brute force. It takes too long for CI.
+"""Hold many random certificates and ranges against brute force. CI runs only a few.
 
 Usage: python tests/stress.py [PROBLEMS [FIRST_SEED]]
 A seed fixes its problem, so `stress.py 1 SEED` repeats a failure. The exit status is 1 after any.
 """
 
 import sys
+import tempfile
 import traceback
 import warnings
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from brute_force import KINDS, assert_true_certificate
+from brute_force import KINDS, assert_true_certificate, assert_true_ranges
+from check_brute_force import assert_true_report, table_of
 from harsh_problems import HARDSHIPS, harsh_case
 from joblib import Parallel, delayed
 from kernel_brute_force import KERNELS
 from long_tables import short_tables_as_long
 
-from nullproof import CertainSVC
+from nullproof import CertainSVC, check
+from nullproof._table.user_table import UserTable
+from nullproof._workflows.saved import load_model
+from nullproof._workflows.verify import verify
 
-TOLERANCES = [1e-4, 0.01, 0.01, 0.1]
+TOLERANCES = [1e-9, 1e-4, 0.01, 0.01, 0.01, 0.1]
 #: How often each model is drawn. Those that are slow to check by brute force are drawn less.
-MODELS = dict(zip([*KINDS, "kernel"], [0.45, 0.25, 0.25, 0.05], strict=True))
+MODELS = dict(zip([*KINDS, "kernel"], [0.55, 0.2, 0.2, 0.05], strict=True))
 
 
-def assert_verdict_follows(proof):
-    precision = 1e-6 * proof.baseline_loss
+def assert_verdict_follows(proof, tolerance):
+    threshold = tolerance * proof.baseline_loss
     assert {
-        "certain": proof.regret_upper <= precision,
-        "approximately_certain": proof.regret_upper <= proof.threshold,
-        "not_certain": proof.unavoidable_regret > proof.threshold,
-        "undecided": proof.unavoidable_regret <= proof.threshold < proof.regret_upper,
+        "certain": proof.regret_upper <= min(threshold, 1e-6 * proof.baseline_loss),
+        "approximately_certain": proof.regret_upper <= threshold,
+        "not_certain": proof.unavoidable_regret > threshold,
+        "undecided": proof.unavoidable_regret <= threshold < proof.regret_upper,
     }[proof.verdict]
 
 
-def linear(kind, hardship, seed, rng, options):
-    case = harsh_case(kind, hardship, seed)
-    with short_tables_as_long() if rng.random() < 0.2 else nullcontext():
-        model = case.fit(**options)
-    holes = np.isnan(case.X).sum()
-    assert_true_certificate(case, model, points={1: 7, 2: 3}.get(holes, 2), tight=False)
-    return model
+def grid_points(case):
+    return {1: 7, 2: 3}.get(np.isnan(case.X).sum(), 2)
+
+
+def on_arrays(case, rng, options):
+    model = case.fit(**options)
+    assert_true_certificate(case, model, grid_points(case), tight=False)
+    assert_true_ranges(case, model, grid_points(case))
+    return model.certificate_
+
+
+def on_a_table(case, rng, options):
+    """Through `check`, in the table's units. The saved model must verify too."""
+    table, own = table_of(case, rng)
+    if table.shape[1] == 1:
+        return on_arrays(case, rng, options)
+    result = check(table, "y", imputations=0, **own, **options)
+    assert_true_report(result, table, own, grid_points(case))
+    with tempfile.TemporaryDirectory() as folder:
+        result.save(path := Path(folder, "model.json"))
+        assert verify(load_model(path), UserTable.of_frame(table))["model_problems"] == []
+    return result.certificate
 
 
 def kernel(rng, options):
@@ -52,7 +73,7 @@ def kernel(rng, options):
     X[rng.integers(8, size=2), rng.integers(2, size=2)] = np.nan
     model = CertainSVC(rng.choice([0.05, 1.0, 30.0]), **asdict(reference), **options)
     reference.check(model.fit(X, y, low=truth - radius, high=truth + radius), X, y)
-    return model
+    return model.certificate_
 
 
 def outcome(seed):
@@ -60,15 +81,18 @@ def outcome(seed):
     kind = str(rng.choice(list(MODELS), p=list(MODELS.values())))
     hardship = "plain" if kind == "kernel" else str(rng.choice(HARDSHIPS))
     options = {"tolerance": rng.choice(TOLERANCES), "refine": rng.random() < 0.2, "budget": 12}
+    layer = on_a_table if kind != "kernel" and rng.random() < 0.35 else on_arrays
     try:
         with warnings.catch_warnings(action="ignore"):
             if kind == "kernel":
-                proof = kernel(rng, options).certificate_
+                proof = kernel(rng, options)
             else:
-                proof = linear(kind, hardship, seed, rng, options).certificate_
-        assert_verdict_follows(proof)
+                with short_tables_as_long() if rng.random() < 0.2 else nullcontext():
+                    proof = layer(harsh_case(kind, hardship, seed), rng, options)
+        assert_verdict_follows(proof, options["tolerance"])
     except Exception:
-        print(f"Seed {seed}, {kind}, {hardship}:\n{traceback.format_exc()}", flush=True)
+        place = f"Seed {seed}, {kind}, {hardship}, {layer.__name__}"
+        print(f"{place}:\n{traceback.format_exc()}", flush=True)
         return kind, hardship, "FAILED"
     return kind, hardship, proof.verdict
 

@@ -11,7 +11,8 @@ from nullproof import (
     CertainSVC,
     InputError,
 )
-from nullproof._certify.stored import export_model, recheck, restore_model
+from nullproof._certify.recheck import recheck
+from nullproof._certify.stored import export_model, restore_model
 
 ESTIMATORS = [CertainLinearRegression, CertainLinearSVC, CertainLogisticRegression, CertainSVC]
 
@@ -77,14 +78,14 @@ def test_a_witness_outside_its_bounds_proves_nothing():
 def test_an_edited_kernel_model_is_found_out():
     X, y, _, data = stored(CertainSVC, 2)
     data["models"][0]["intercept"] += 0.1
-    assert "Fitting again" in recheck(restore_model(data), X, y).problems[-1]
+    assert "could be proved" in recheck(restore_model(data), X, y).problems[-1]
 
 
 def test_a_kernel_model_edited_far_from_the_training_rows_is_found_out():
     X, y, _, data = stored(CertainSVC, 2)
     data["models"][0]["points"].append([50.0, 50.0, 50.0, 1.0, 0.0])
     data["models"][0]["coefficients"].append(9.0)
-    assert "Fitting again" in recheck(restore_model(data), X, y).problems[-1]
+    assert "could be proved" in recheck(restore_model(data), X, y).problems[-1]
 
 
 def shrink_ellipsoids(region):

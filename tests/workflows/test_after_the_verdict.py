@@ -46,6 +46,7 @@ def test_answers_written_by_hand():
 def test_the_cost_of_dropping_the_troublesome_column(result):
     report = result.to_dict()
     r2 = LinearRegression().fit(TRUTH[["weight"]], TRUTH["y"]).score(TRUTH[["weight"]], TRUTH["y"])
+    assert report["without_column"].pop("held_out")["rows"] == 50
     assert report["without_column"] == {
         "column": "dose",
         "verdict": "certain",
@@ -53,7 +54,7 @@ def test_the_cost_of_dropping_the_troublesome_column(result):
         "fit_change": pytest.approx(r2 - report["fit"]["r2"]),
         "missing_cells": 0,
     }
-    assert f"to {r2:.3f}, and no holes are left" in " ".join(str(result).split())
+    assert "no holes are left, and held-out squared error goes" in " ".join(str(result).split())
     assert check(TABLE, "y", tolerance=0.9).to_dict()["without_column"] is None
 
 

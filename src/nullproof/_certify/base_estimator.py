@@ -87,6 +87,10 @@ class CertainEstimator(Estimator):
         """A target for each model that is fitted."""
         raise NotImplementedError
 
+    def _row_losses(self, y: Floats, scores: Floats) -> Floats:
+        """Each row's loss, without the weight C. Classes are ±1."""
+        raise NotImplementedError
+
     def _new_rows(self, X: Any) -> Floats:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, **_ARRAY)

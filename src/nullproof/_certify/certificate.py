@@ -8,7 +8,7 @@ from nullproof._core.arrays import Floats
 
 Verdict = Literal["certain", "approximately_certain", "not_certain", "undecided", "refuted"]
 
-#: Regret below this share of the baseline loss counts as none.
+#: Regret below this share of the baseline loss counts as none, unless the tolerance is lower.
 PRECISION = 1e-6
 
 
@@ -67,8 +67,13 @@ class Certificate:
         return self.verdict in ("certain", "approximately_certain")
 
 
+def precision_of(baseline: float, threshold: float) -> float:
+    """The most regret that `certain` allows."""
+    return min(PRECISION * baseline, threshold)
+
+
 def verdict_of(upper: float, unavoidable: float, baseline: float, threshold: float) -> Verdict:
-    if upper <= PRECISION * baseline:
+    if upper <= precision_of(baseline, threshold):
         return "certain"
     if upper <= threshold:
         return "approximately_certain"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from nullproof._certify.rows import EPSILON
-from nullproof._core.arrays import Floats, Indices
+from nullproof._core.arrays import Floats, Indices, Mask
 
 _EXACT = 128 * EPSILON
 _NEGLIGIBLE_PIVOT = 1024 * EPSILON
@@ -18,12 +18,17 @@ _NEGLIGIBLE_FACTOR = 1e-9
 #: Earlier centring may have left a cell this much smaller than its own rounding error suggests.
 _CANCELLATION = 1e5
 _MOST_REFITS = 100
+#: A relation that was fitted on some rows carries over to others with fewer digits.
+_CARRIED_OVER = 1e-11
 
 
 class ColumnScales(NamedTuple):
     #: The median absolute value, zeros aside, and what centring has subtracted.
     typical: Floats
     shift: Floats
+
+    def of(self, columns: Indices) -> "ColumnScales":
+        return ColumnScales(self.typical[columns], self.shift[columns])
 
 
 class Collinearity(NamedTuple):
@@ -73,6 +78,20 @@ def collinearity(A: Floats, scales: ColumnScales, mixed: int) -> Collinearity:
     exact = rank == len(A) or _polish(found, A, size)
     relation = relation * unit[dependent] / unit[independent, None]
     return Collinearity(independent, dependent, relation, exact)
+
+
+def cell_noise(A: Floats, shift: Floats | float = 0.0) -> Floats:
+    """How far rounding may put each cell of centred rows off a relation between the columns."""
+    return _CARRIED_OVER * np.abs(A) + _EXACT * np.abs(shift)
+
+
+def leaves_span(A: Floats, noise: Floats, null: Floats) -> Mask:
+    """Rows whose score moves along a column of `null`, by more than their `noise` explains.
+
+    Only the cells in a relation count, each by its own size. So neither a column's units nor its
+    other values can sway the answer.
+    """
+    return ~np.all(np.abs(A @ null) <= noise @ np.abs(null), axis=1)
 
 
 def _polish(found: Collinearity, A: Floats, size: Floats) -> bool:

@@ -1,23 +1,34 @@
-"""Prove a stored certificate again from the data, trusting none of its numbers."""
+"""Prove a stored model's claims again from the data, trusting none of its numbers."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from nullproof._certify.adversary import Adversary
-from nullproof._certify.bounds import bound_table
-from nullproof._certify.budget import Budget
-from nullproof._certify.certificate import PRECISION, Certificate
+from nullproof._certify.base_estimator import repeatable
+from nullproof._certify.budget import Budget, default_steps
+from nullproof._certify.certificate import PRECISION, Certificate, precision_of, weakest
 from nullproof._certify.kernels.model import KernelModel
+from nullproof._certify.linear.model import LinearModel
 from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.problem import Model, Problem
+from nullproof._certify.ranges.containment import region_holds
 from nullproof._certify.ranges.region import Region
+from nullproof._certify.rows import EPSILON
 from nullproof._certify.search import Settings
+from nullproof._certify.task import Task
+from nullproof._core.arrays import Floats
+from nullproof._core.errors import InputError
 
-#: How far a recomputed number may drift on another machine.
-_DRIFT = 1e-3
-#: Stored and proved ranges are compared on up to this many training rows.
-_PROBES = 500
+#: How far another machine's rounding may move a plain sum, and a figure that rests on a solver.
+_ROUNDING, _SOLVING = 1e-10, 1e-6
+#: An attained regret may be understated by this share: it comes from a quick fit.
+_UNDERSTATED = 1e-3
 
 
 @dataclass(frozen=True)
@@ -27,31 +38,103 @@ class Recheck:
     problems: list[str]
 
 
-def prove_again(
-    problem: Problem[Model], model: Model, stored: Certificate, settings: Settings
+class _Noise(NamedTuple):
+    """What a model's regret may drift by. It goes by the model's own loss, since one giant row
+    can make any share of the baseline loss larger than the regret itself."""
+
+    loss: float
+    rounding: float
+
+    @classmethod
+    def of(cls, problem: Problem[Model], model: Model) -> "_Noise":
+        below, above = np.nan_to_num(problem.brackets(model, [problem.plausible])[0], posinf=0.0)
+        loss = min(float(below), problem.baseline)
+        width = min(abs(float(above - below)), PRECISION * problem.baseline)
+        return cls(loss, width + EPSILON * problem.baseline)
+
+    def above(self, upper: float) -> float:
+        """The largest proved bound that confirms a claimed one."""
+        return upper * (1 + _SOLVING) + _ROUNDING * self.loss + self.rounding
+
+    def below(self, lower: float) -> float:
+        """The least attained regret that confirms a claimed one."""
+        return lower * (1 - _SOLVING) - _SOLVING * self.loss - self.rounding
+
+
+def recheck(estimator: Any, X: Any, y: Any, *, low: Any = None, high: Any = None) -> Recheck:
+    """For an estimator from `restore_model`, and the data that it claims to come from."""
+    stored, fresh = estimator._certificates, clone(estimator)
+    task = fresh._task(X, y, low, high)
+    if len(task.targets) != len(stored) or fresh.n_features_in_ != estimator.n_features_in_:
+        raise InputError("The data has other columns or classes than the model was fitted on.")
+    is_linear = isinstance(estimator, LinearModel)
+    if not is_linear and not math.isclose(estimator.gamma_, fresh.gamma_, rel_tol=_ROUNDING):
+        raise InputError("its gamma is not the one that the data and the settings give.")
+    refitted = cache(lambda: clone(estimator).fit(X, y, low=low, high=high))
+    checks, faults = [], _false_summaries(estimator, task)
+    with repeatable():
+        for at, problem in enumerate(task.problems()):
+            by_fitting = partial(_upper_of_fit, estimator, refitted, at)
+            if is_linear:
+                region = estimator._known_regions()[at]
+                model = fresh._objective.weights(region.coef, region.intercept)
+                if not _ranges_hold(problem, region, task.settings):
+                    faults.append("The stored ranges are narrower than can be proved.")
+                proofs = [partial(_upper_bound, problem, model, task.settings), by_fitting]
+            else:
+                # A kernel model's best proof needs the duals of its fit.
+                model = estimator._models[at]
+                proofs = [by_fitting, partial(_upper_bound, problem, model, task.settings)]
+            checks.append(_prove_again(problem, model, stored[at], task.settings, proofs))
+    problems = [*(problem for check in checks for problem in check.problems), *faults]
+    return Recheck(weakest(check.certificate for check in checks), list(dict.fromkeys(problems)))
+
+
+def _prove_again(
+    problem: Problem[Model],
+    model: Model,
+    stored: Certificate,
+    settings: Settings,
+    proofs: list[Any],
 ) -> Recheck:
-    """The stored witnesses serve as hints: each is checked against its bounds and refitted."""
-    budget = Budget(3 * settings.steps(problem.fit_cost))
-    adversary = Adversary(problem, budget, np.random.default_rng(settings.seed))
+    """The stored witnesses serve as hints: each is checked against its bounds and refitted.
+
+    Each of `proofs` takes a target, and gives an upper bound on the model's regret.
+    """
+    adversary = Adversary(problem, _budget(problem, settings), np.random.default_rng(settings.seed))
     repairs = [problem.table.repair(witness) for witness in stored.witnesses]
     valid = [problem.inward(repair) for repair in repairs if repair is not None]
     adversary.witnesses = [adversary.witness(repair, model) for repair in valid]
-    if len(valid) == len(repairs) and stored.witness_weights.max() > 1e-3:
+    problems = [] if len(valid) == len(repairs) else ["A stored witness is no repair of the data."]
+    if not _are_shares(stored.witness_weights):
+        problems.append("The weights of the stored witnesses are not shares that add up to 1.")
+    if not problems and stored.witness_weights.any():
         adversary.mix(adversary.witnesses, stored.witness_weights, model)
     lower, worst = adversary.worst(model)
 
-    threshold = settings.threshold(problem.baseline)
-    refuted = lower > stored.regret_upper * (1 + 1e-9)
-    upper = _upper_bound(problem, model, np.inf if refuted else stored.regret_upper, budget)
+    noise, threshold = _Noise.of(problem, model), settings.threshold(problem.baseline)
+    target = noise.above(stored.regret_upper)
+    if stored.certified:
+        is_certain = stored.verdict == "certain"
+        target = min(target, precision_of(problem.baseline, threshold) if is_certain else threshold)
+    upper = problem.simple_bound(model)
+    for proof in proofs:
+        if lower <= target and not upper <= target:
+            upper = float(np.fmin(upper, proof(target)))
     # A model that claimed a proof is judged like any given model, so a witness can refute it.
     source = "given" if stored.certified and lower > threshold else stored.model_source
-    certificate = adversary.certificate(upper, lower, worst, threshold, source)
-    problems = [] if len(valid) == len(repairs) else ["A stored witness is no repair of the data."]
-    return Recheck(certificate, problems + discrepancies(stored, certificate))
+    found = adversary.certificate(upper, lower, worst, threshold, source)
+    attained = max(adversary.regrets(model, adversary.witnesses[:1])[0], 0.0) if valid else 0.0
+    return Recheck(found, problems + _discrepancies(stored, found, float(attained), noise))
 
 
-def _upper_bound(problem: Problem[Model], model: Model, claimed: float, budget: Budget) -> float:
-    target, upper = claimed * (1 + 1e-9), problem.simple_bound(model)
+def _budget(problem: Problem[Model], settings: Settings) -> Budget:
+    """Ample, since branching may take another path on another machine."""
+    return Budget(3 * max(settings.steps(problem.fit_cost), default_steps(np.inf)))
+
+
+def _upper_bound(problem: Problem[Model], model: Model, settings: Settings, target: float) -> float:
+    budget, upper = _budget(problem, settings), problem.simple_bound(model)
     prover = problem.prover(model) if upper > target else None
     while prover is not None and not prover.exhausted and upper > target and budget.left > 0:
         prover.advance(budget, target)
@@ -59,58 +142,88 @@ def _upper_bound(problem: Problem[Model], model: Model, claimed: float, budget: 
     return upper
 
 
-def _confirms(found: float, claimed: float, baseline: float) -> bool:
-    # Branching may take another path to the same verdict, so only a clear shortfall counts.
-    return found <= 1.1 * claimed + PRECISION * baseline
+def _upper_of_fit(estimator: Any, refitted: Callable[[], Any], at: int, target: float) -> float:
+    """The bound from fitting again, if that gives the stored model but for rounding."""
+    stored, found = (_numbers(own, at) for own in (estimator, refitted()))
+    same = all(
+        old.shape == new.shape
+        and np.all(np.abs(old - new) <= _ROUNDING * np.abs(new).max(initial=0.0))
+        for old, new in zip(stored, found, strict=True)
+    )
+    return refitted()._certificates[at].regret_upper if same else np.inf
 
 
-def ranges_hold(problem: LinearProblem, stored: Region, settings: Settings) -> bool:
-    """Prove the anchor's regret, build the ranges from it anew, and see that none was narrowed."""
+def _numbers(estimator: Any, at: int) -> list[Floats]:
+    if isinstance(estimator, LinearModel):
+        return [np.append(*estimator._lines()[at])]
+    model: KernelModel = estimator._models[at]
+    return [model.points, np.append(model.coefficients, model.intercept)]
+
+
+def _ranges_hold(problem: LinearProblem, stored: Region, settings: Settings) -> bool:
+    """Prove the anchor's regret, build the region from it anew, and see that none was narrowed."""
     anchor, regret = stored.anchor, stored.anchor_regret
-    budget = Budget(3 * settings.steps(problem.fit_cost))
-    if not _confirms(_upper_bound(problem, anchor, regret, budget), regret, problem.baseline):
+    if len(anchor) != len(problem.penalty) or not regret >= 0:
+        return False
+    target = _Noise.of(problem, anchor).above(regret)
+    if not _upper_bound(problem, anchor, settings, target) <= target:
         return False
     proved = Region.around(problem, stored.coef, stored.intercept, anchor, regret)
-    X = problem.table.rules.fill(problem.table.X[:: 1 + len(problem.table.X) // _PROBES])
-    probes = bound_table(
-        np.vstack([X, np.zeros(X.shape[1])]), replace(problem.table.rules, groups=())
-    )
-    claimed, (low, high) = (
-        np.hstack([region.coefficients(), region.scores(probes)]) for region in (stored, proved)
-    )
-    slack = _DRIFT * (high - low) + 1e-6 * (np.abs(low) + np.abs(high))
-    slack[~np.isfinite(slack)] = 0.0
-    return bool(np.all((claimed[0] <= low + slack) & (high - slack <= claimed[1])))
+    return region_holds(stored, proved, problem)
 
 
-def same_function(stored: KernelModel, found: KernelModel) -> bool:
-    """Whether two models of one kernel agree everywhere, and not just on the training rows."""
-    difference = KernelModel(
-        found.kernel,
-        np.vstack([stored.points, found.points]),
-        np.append(stored.coefficients, -found.coefficients),
-        0.0,
-    )
-    allowed = _DRIFT**2 * found.penalty[1] + 16 * np.ptp(found.penalty)
-    return bool(difference.penalty[1] <= allowed)
+def _are_shares(values: Floats) -> bool:
+    """All zeros will do, where there is nothing to share out."""
+    return bool(np.all(values >= 0) and (not values.any() or abs(values.sum() - 1) <= _ROUNDING))
 
 
-def discrepancies(stored: Certificate, found: Certificate) -> list[str]:
-    noise = PRECISION * found.baseline_loss
+def _false_summaries(estimator: Any, task: Task[Any]) -> list[str]:
+    problems, table = [], task.table
+    size = np.nan_to_num(np.fmax.reduce(np.abs(table.X), axis=0)) + np.abs(table.rules.mean)
+    if not np.all(np.abs(estimator._rules.mean - table.rules.mean) <= _ROUNDING * size):
+        problems.append("The stored means, which fill the holes of new rows, are not the data's.")
+    has_holes = table.holes.open.sum(axis=0) > 0
+    for group in table.rules.groups:
+        has_holes[group] = has_holes[group].any()
+    if not _are_shares(estimator.doubt_) or estimator.doubt_[~has_holes].any():
+        problems.append("The stored doubt is not shared out among the columns with holes.")
+    return problems
+
+
+def _discrepancies(
+    stored: Certificate, found: Certificate, attained: float, noise: _Noise
+) -> list[str]:
+    """`attained` is the regret on the first stored witness."""
     problems = []
-    if found.verdict != stored.verdict and stored.verdict != "undecided":
+    is_weaker = (stored.verdict, found.verdict) == ("approximately_certain", "certain")
+    if found.verdict != stored.verdict and stored.verdict != "undecided" and not is_weaker:
         problems.append(f"The stored verdict is {stored.verdict}, but it is now {found.verdict}.")
-    for name in ("baseline_loss", "threshold", "regret_lower", "unavoidable_regret"):
-        claimed, actual = getattr(stored, name), getattr(found, name)
-        if not abs(claimed - actual) <= _DRIFT * actual + noise:
-            problems.append(f"The stored {name} is {claimed:.6g}, but it comes to {actual:.6g}.")
+    precision = PRECISION * found.baseline_loss
+    # A file may hold the precision in place of a lower threshold. The verdict is held to the lower.
+    thresholds = found.threshold, max(found.threshold, precision)
+    least_attained = attained * (1 - _UNDERSTATED) - precision
+    confirmed = {
+        "baseline_loss": math.isclose(stored.baseline_loss, found.baseline_loss, rel_tol=_ROUNDING),
+        "threshold": any(math.isclose(stored.threshold, t, rel_tol=_ROUNDING) for t in thresholds),
+        "regret_lower": noise.below(stored.regret_lower) <= attained
+        and least_attained <= stored.regret_lower,
+        "unavoidable_regret": noise.below(stored.unavoidable_regret) <= found.unavoidable_regret,
+    }
+    for name, holds in confirmed.items():
+        actual = attained if name == "regret_lower" else getattr(found, name)
+        if not holds:
+            problems.append(
+                f"The stored {name} is {getattr(stored, name):.8g}, but it comes to {actual:.8g}."
+            )
     if np.shape(stored.bounds) != np.shape(found.bounds) or not np.allclose(
-        stored.bounds, found.bounds, rtol=1e-9, atol=0.0
+        stored.bounds, found.bounds, rtol=_ROUNDING, atol=0.0
     ):
         problems.append("The certificate's stored bounds are not those of the missing cells.")
-    if not _confirms(found.regret_upper, stored.regret_upper, found.baseline_loss):
+    if not found.regret_upper <= noise.above(stored.regret_upper):
         problems.append(
-            f"The stored regret_upper is {stored.regret_upper:.6g}, but only "
-            f"{found.regret_upper:.6g} could be proved."
+            f"The stored regret_upper is {stored.regret_upper:.8g}, but only "
+            f"{found.regret_upper:.8g} could be proved."
         )
+    if not 0 <= (stored.sampled_regret or 0.0) <= noise.above(found.regret_upper):
+        problems.append("The stored sampled_regret is no regret that a repair can give.")
     return problems

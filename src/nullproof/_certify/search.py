@@ -7,7 +7,7 @@ import numpy as np
 
 from nullproof._certify.adversary import Adversary, Witness
 from nullproof._certify.budget import Budget, default_steps
-from nullproof._certify.certificate import PRECISION, Certificate
+from nullproof._certify.certificate import PRECISION, Certificate, precision_of
 from nullproof._certify.problem import Game, Model, Prover
 
 Method = Literal["auto", "sampled", "worst_case"]
@@ -35,7 +35,8 @@ class Settings:
     def threshold(self, baseline: float) -> float:
         absolute = self.absolute_tolerance
         allowed = self.tolerance * baseline if absolute is None else absolute
-        return float(max(allowed, PRECISION * baseline))
+        asks_for_certainty = (self.tolerance if absolute is None else absolute) == 0
+        return float(PRECISION * baseline if asks_for_certainty else allowed)
 
     def steps(self, fit_cost: float) -> int:
         return default_steps(fit_cost) if self.budget is None else self.budget
@@ -64,8 +65,8 @@ class _Contender(Generic[Model]):
 class Search(Generic[Model]):
     def __init__(self, problem: Game[Model], settings: Settings) -> None:
         self.problem, self.settings = problem, settings
-        self.precision = PRECISION * problem.baseline
         self.threshold = settings.threshold(problem.baseline)
+        self.precision = precision_of(problem.baseline, self.threshold)
         self.budget = Budget(settings.steps(problem.fit_cost))
         self.adversary = Adversary(problem, self.budget, np.random.default_rng(settings.seed))
         self.contenders: list[_Contender[Model]] = []

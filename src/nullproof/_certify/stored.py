@@ -1,14 +1,13 @@
 """A fitted estimator as plain data, and back. docs/model-block.md is the format."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
-from nullproof._certify.base_estimator import CertainEstimator, repeatable
+from nullproof._certify.base_estimator import CertainEstimator
 from nullproof._certify.bounds import ColumnRules
-from nullproof._certify.certificate import CellBounds, Certificate, weakest
+from nullproof._certify.certificate import CellBounds, Certificate
 from nullproof._certify.estimators import (
     CertainLinearRegression,
     CertainLinearSVC,
@@ -18,17 +17,9 @@ from nullproof._certify.holes import Holes
 from nullproof._certify.kernels.estimator import CertainSVC
 from nullproof._certify.kernels.model import KernelModel
 from nullproof._certify.linear.model import LinearModel
-from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.ranges.ellipsoid import Ellipsoid
 from nullproof._certify.ranges.region import Region
 from nullproof._certify.ranges.tilted import Tilted
-from nullproof._certify.recheck import (
-    Recheck,
-    discrepancies,
-    prove_again,
-    ranges_hold,
-    same_function,
-)
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
 
@@ -133,7 +124,8 @@ def _export_ellipsoid(ellipsoid: Ellipsoid) -> Data:
         "scale": ellipsoid.scale,
         "axes": ellipsoid.axes,
         "flat": ellipsoid.flat,
-        "typical": ellipsoid.typical,
+        # The format has this field, though no range depends on it.
+        "typical": np.ones(len(ellipsoid.centre)),
     }
 
 
@@ -163,34 +155,6 @@ def restore_model(data: Data) -> Any:
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"Its model block is damaged ({type(error).__name__}: {error}).") from None
     return estimator
-
-
-def recheck(estimator: Any, X: Any, y: Any, *, low: Any = None, high: Any = None) -> Recheck:
-    stored, fresh = estimator._certificates, clone(estimator)
-    if isinstance(estimator, LinearModel):
-        task = fresh._task(X, y, low, high)
-        if len(task.targets) != len(stored) or fresh.n_features_in_ != estimator.n_features_in_:
-            raise InputError("The data has other columns or classes than the model was fitted on.")
-        with repeatable():
-            models = [fresh._objective.weights(*line) for line in estimator._lines()]
-            each = zip(task.problems(), models, stored, strict=True)
-            checks = [prove_again(*case, task.settings) for case in each]
-            problems = (LinearProblem(task.table, y, fresh._objective) for y in task.targets)
-            regions = zip(problems, estimator._known_regions(), strict=True)
-            sound = all(ranges_hold(*case, task.settings) for case in regions)
-        others = [] if sound else ["The stored ranges are narrower than can be proved."]
-    else:
-        # A kernel model's proof rests on the duals of its fit, so it is fitted again.
-        scores = fresh.fit(X, y, low=low, high=high).decision_function(X)
-        same = np.allclose(scores, estimator.decision_function(X), rtol=1e-5, atol=1e-5)
-        with repeatable():
-            same = same and all(map(same_function, estimator._models, fresh._models))
-        same = same and math.isclose(estimator.gamma_, fresh.gamma_)
-        others = [] if same else ["Fitting again does not give the stored model."]
-        pairs = zip(stored, fresh._certificates, strict=True)
-        checks = [Recheck(found, discrepancies(old, found)) for old, found in pairs]
-    faults = dict.fromkeys(problem for check in checks for problem in check.problems)
-    return Recheck(weakest(check.certificate for check in checks), [*faults, *others])
 
 
 def _plain(value: Any) -> Any:
@@ -234,13 +198,13 @@ def _restored(data: Data) -> Any:
         estimator._regions = [_region(entry, len(mean)) for entry in data["models"]]
         estimator._keep_lines([(region.coef, region.intercept) for region in estimator._regions])
     else:
-        estimator.gamma_ = float(data["models"][0]["gamma"])
+        (estimator.gamma_,) = {float(entry["gamma"]) for entry in data["models"]}
         estimator._models = [
             KernelModel(
                 estimator._kernel(),
                 _floats(entry["points"], -1, len(mean)),
                 _floats(entry["coefficients"], -1),
-                float(entry["intercept"]),
+                float(_floats(entry["intercept"])),
             )
             for entry in data["models"]
         ]
@@ -276,7 +240,6 @@ def _region(data: Data, columns: int) -> Region:
             scale=_floats(entry["scale"], width),
             axes=_floats(entry["axes"], width, -1),
             flat=_floats(entry["flat"], width, -1),
-            typical=_floats(entry["typical"], width),
         )
         for entry in data["ellipsoids"]
     )

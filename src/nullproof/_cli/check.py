@@ -83,7 +83,10 @@ def check(
     as_json: Annotated[
         bool, Option("--json", help="Print JSON, with coefficients and witnesses.")
     ] = False,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 unless certified.")] = False,
+    strict: Annotated[
+        bool,
+        Option("--strict", help="Exit with 1 unless certified, or if a named column is blank."),
+    ] = False,
     alpha: Annotated[
         float | None, Option(metavar="NUMBER", help="Penalty of ridge; 1 if unset.")
     ] = None,
@@ -129,7 +132,7 @@ def check(
     """Train a model, and prove whether the holes matter to it.
 
     The verdict holds for every way of filling the holes within their bounds: certain or
-    approximately_certain (no need to clean), not_certain (the holes matter) or undecided.
+    approximately_certain (no need to clean), not_certain (the holes could matter) or undecided.
 
     Example: nullproof check penguins.csv --target body_mass_g
     """
@@ -158,8 +161,8 @@ def check(
             imputations,
         )
         source = Source(file, stream, scheduler)
-        certified = run_check(source, choices, settings, files, ranges=ranges, as_json=as_json)
-    if strict and not certified:
+        passes = run_check(source, choices, settings, files, ranges=ranges, as_json=as_json)
+    if strict and not passes:
         raise Exit(NOT_CERTIFIED)
 
 

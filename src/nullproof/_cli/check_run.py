@@ -45,7 +45,7 @@ def run_check(
     ranges: bool,
     as_json: bool,
 ) -> bool:
-    """Returns whether the model is certified."""
+    """Returns whether the model is certified, with no blank column passed over."""
     asked = {"plan": files.plan, "answers": files.answers, "save": files.save, "ranges": ranges}
     report, reading, result, doubts, written = source.run(
         partial(_in_memory, source.file, choices, settings, files, ranges),
@@ -67,9 +67,9 @@ def run_check(
     else:
         terminal.show(check_text(report, "command", width=terminal.text_width(), written=written))
         if ranges:
-            terminal.show(ranges_text(report))
+            terminal.show(ranges_text(report, terminal.text_width()))
     terminal.tell_written(files.report)
-    return result.certificate.certified
+    return result.certificate.certified and not report["not_covered"]["blank_columns"]
 
 
 def _in_batches(choices: Choices, settings: Settings, stream: Stream) -> _Run:

@@ -3,7 +3,8 @@
 import shlex
 from typing import NamedTuple
 
-from nullproof._report.plain import count, sentences
+from nullproof._report.plain import count, names_text, sentences
+from nullproof._report.verdict import held_out_text
 from nullproof._table.encoding_choices import Interface, spell
 from nullproof._workflows.summary import Summary
 
@@ -25,19 +26,18 @@ def by_doubt(summary: Summary) -> list[str]:
 def without_column(summary: Summary) -> str:
     if (trial := summary["without_column"]) is None:
         return ""
-    ((measure, after),) = trial["fit"].items()
-    name, form = ("R²", ".3f") if measure == "r2" else ("accuracy", ".1%")
-    before, after = format(summary["fit"][measure], form), format(after, form)
-    change = f"stays at {after}" if before == after else f"goes from {before} to {after}"
     outcome = "no holes are left"
     if trial["missing_cells"]:
         outcome = f"a quick check gives {trial['verdict']}"
-    return f"Without {trial['column']!r}, {name} {change}, and {outcome}."
+    if trial["held_out"] is None:
+        return f"Without {trial['column']!r}, {outcome}. The table is too small to tell the cost."
+    return f"Without {trial['column']!r}, {outcome}, and {held_out_text(trial['held_out'])}."
 
 
 def next_steps(summary: Summary, interface: Interface, written: Written) -> str:
+    first = _close_gaps(summary["not_covered"], interface)
     if summary["streamed"]:
-        return _after_streaming(summary, interface)
+        return sentences(first, _after_streaming(summary, interface))
     if summary["certified"]:
         steps = [_use(summary, interface, written), _spare_plan(written)]
     else:
@@ -47,7 +47,24 @@ def next_steps(summary: Summary, interface: Interface, written: Written) -> str:
             _more_work(summary, interface),
             _keep(summary, interface, written),
         ]
-    return sentences(*steps, _details(summary, interface))
+    return sentences(first, *steps, _details(summary, interface))
+
+
+def _close_gaps(gaps: Summary, interface: Interface) -> str:
+    steps = []
+    if blank := gaps["blank_columns"]:
+        option = spell(interface, "ignore", blank[0])
+        steps.append(f"Find out why {names_text(blank)} came blank, or accept that ({option}).")
+    if sentinels := gaps["suspected_sentinels"]:
+        name, (value, *_) = next(iter(sentinels.items()))
+        mend = "replace it with NaN"
+        if interface == "command":
+            mend = f"pass {spell(interface, 'na', f'{name}={value}')}"
+        steps.append(f"If {value!r} in {name!r} means missing, {mend}.")
+    if gaps["missing_target_share"]:
+        job = "nullproof diagnose" if interface == "command" else "diagnose.explain()"
+        steps.append(f"{job} shows whether the rows with no target are unlike the others.")
+    return sentences(*steps)
 
 
 def _after_streaming(summary: Summary, interface: Interface) -> str:
@@ -68,7 +85,13 @@ def _after_streaming(summary: Summary, interface: Interface) -> str:
 
 
 def _use(summary: Summary, interface: Interface, written: Written) -> str:
-    use = "Heed the warning before using the model" if summary["warnings"] else "Use the model"
+    use = "Use the model"
+    if summary["warnings"]:
+        use = "Heed the warning before using the model"
+    elif any(summary["not_covered"].values()):
+        use = "Then use the model"
+    elif summary["unweighted_columns"]:
+        use = "If that cost is acceptable, use the model"
     if written.saved:
         return f"{use}: {_predict_command(written.saved)}."
     return f"{use}: {_save_option(interface)} keeps it for nullproof predict."
@@ -122,9 +145,17 @@ def _mends(summary: Summary, interface: Interface, lead: str = "Or") -> str:
     elif "levels" not in bounds:
         option = spell(interface, "bound", worst)
         mends.append(f"narrow the bounds of {worst!r} if you know better ({option})")
-    if len(summary["columns"]) > 1:
+    if _is_cheap_to_drop(summary):
         mends.append(f"do without {worst!r} ({spell(interface, 'ignore', worst)})")
     return f"{lead} {', or '.join(mends)}." if mends else ""
+
+
+def _is_cheap_to_drop(summary: Summary) -> bool:
+    """To lose more on new rows than the tolerance allows would defeat the purpose of the check."""
+    if not (cost := (summary["without_column"] or {}).get("held_out")):
+        return False
+    allowed = cost["baseline"] * summary["threshold"] / summary["baseline_loss"]
+    return bool(cost["without"] - cost["with"] + cost["std_error"] <= allowed)
 
 
 def _more_work(summary: Summary, interface: Interface) -> str:

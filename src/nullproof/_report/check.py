@@ -159,6 +159,5 @@ def _model(summary: Summary) -> str:
     score = f"R² is {fit['r2']:.3f}" if classes is None else f"Accuracy is {fit['accuracy']:.1%}"
     source = _SOURCES[model["source"]] if summary["missing_cells"] else ""
     if source and not summary["certified"]:
-        purpose = "suits plausible data but " if model["source"] == "mean_filled" else ""
-        source = f"{source[:-1]}, and {purpose}is not certified."
+        source = f"{source[:-1]}, and is not certified."
     return sentences(f"{title[0].upper()}{title[1:]}.", f"{score} on the training rows.", source)

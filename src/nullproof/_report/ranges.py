@@ -5,17 +5,34 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 from nullproof._core.text import printable
+from nullproof._report.plain import labelled, names_text, sentences
 from nullproof._workflows.summary import Summary
 
 
-def ranges_text(summary: Summary) -> str:
+def ranges_text(summary: Summary, width: int = 100) -> str:
     if summary["coefficients"] is None:
         return "Ranges:   A kernel model has no coefficients, and so no ranges."
     terms = ranged_terms(summary)
-    width = max(len(name) for name, _, _ in terms)
-    lines = [f"{'':10}{name:{width}}  {value:>11.5g}  {ends}" for name, value, ends in terms]
-    heading = "Ranges:   Each coefficient in the table's units, and its range over all repairs."
-    return "\n".join([heading, *lines])
+    longest = max(len(name) for name, _, _ in terms)
+    lines = [f"{'':10}{name:{longest}}  {value:>11.5g}  {ends}" for name, value, ends in terms]
+    scope = ranges_scope(summary["model"]["penalty"], summary["collinear_columns"])
+    heading = f"Each coefficient in the table's units, and its range over all repairs. {scope}"
+    return "\n".join([labelled([("Ranges", heading)], width), *lines])
+
+
+def ranges_scope(penalty: dict[str, float], collinear: list[str]) -> str:
+    """What was and was not proved of any range."""
+    parts = ["Ranges are outer bounds, and may be wider than any repair needs."]
+    if any(penalty.values()):
+        parts.append(
+            "With a penalty they hold for the stored scaling, which comes from the observed cells."
+        )
+    if collinear:
+        parts.append(
+            f"The coefficients of {names_text(collinear)} are not unique, as with any levels or "
+            "collinear columns; ranges are for the solution with the shortest standardised ones."
+        )
+    return sentences(*parts)
 
 
 def ranged_terms(summary: Summary) -> list[tuple[str, float, str]]:

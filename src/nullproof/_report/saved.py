@@ -5,15 +5,18 @@ import pandas as pd
 
 from nullproof._report.check import plausible_text, range_text
 from nullproof._report.plain import count, first_few, labelled, sentences
+from nullproof._report.ranges import ranges_scope
+from nullproof._report.verdict import NEGLIGIBLE, not_covered_text
 from nullproof._workflows.models import MODELS
 from nullproof._workflows.summary import Summary
 
 
 def verify_text(outcome: Summary, width: int) -> str:
     if outcome["verified"]:
+        verdict = f"{_verdict(outcome)}, from {count(outcome['training_rows'], 'row')}."
         paragraphs = [
             ("Verified", "The data is unchanged, and every claim in the model was confirmed."),
-            ("Verdict", f"{outcome['verdict']}, from {count(outcome['training_rows'], 'row')}."),
+            ("Verdict", sentences(verdict, not_covered_text(outcome["not_covered"]))),
             ("Bounds", _basis(outcome)),
             ("Left out", first_few(list(map(repr, outcome["columns_left_out"])), 6)),
         ]
@@ -33,7 +36,7 @@ def verify_text(outcome: Summary, width: int) -> str:
 
 
 def prediction_notes(about: Summary, results: pd.DataFrame) -> list[str]:
-    notes = [f"The model predicts {about['target']!r}, and its verdict is {about['verdict']}."]
+    notes = [f"The model predicts {about['target']!r}, and its verdict is {_verdict(about)}."]
     if about["classes"] is not None:
         whose = repr(about["classes"][1]) if len(about["classes"]) == 2 else "the predicted class"
         measure = "probability" if "probability" in results else "score"
@@ -44,8 +47,17 @@ def prediction_notes(about: Summary, results: pd.DataFrame) -> list[str]:
         notes.append(_widths((results["high"] - results["low"]).to_numpy()))
     else:
         certain = int(results["certain"].sum())
-        notes.append(f"{certain:,} of {len(results):,} labels are the same on every repair.")
+        notes.append(
+            f"{certain:,} of {len(results):,} labels are proved to be the same on every repair."
+        )
+    if not MODELS[about["model"]].kernel:
+        notes.append(ranges_scope(about["penalty"], about["collinear_columns"]))
     return [sentences(*notes), f"Bounds: {_basis(about)}"]
+
+
+def _verdict(about: Summary) -> str:
+    verdict = str(about["verdict"])
+    return f"certain (a regret of at most {NEGLIGIBLE})" if verdict == "certain" else verdict
 
 
 def _widths(widths: np.ndarray) -> str:

@@ -1,6 +1,6 @@
 """From a table to the arrays that a model trains on, accounting for what is left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,12 +9,13 @@ from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
 from nullproof._table.encoding import Encoding
 from nullproof._table.encoding_choices import Choices
-from nullproof._table.features import Category, Quantity
+from nullproof._table.features import Category, Feature, Quantity
 from nullproof._table.features_fit import Reason, fit_feature
 from nullproof._table.features_screening import may_be_identifier
 from nullproof._table.features_values import are_digit_codes, observed
 from nullproof._table.frames import Columns, columns_of, listed
 from nullproof._table.profile import Profile, Profiles, with_target
+from nullproof._table.sentinels import is_suspect_word
 from nullproof._table.target import Target, choose_target
 
 # The array is dense, and the proofs hold square matrices as wide as it is.
@@ -32,6 +33,8 @@ class Layout:
     target: Target
     columns_left_out: dict[str, Reason]
     notes: tuple[str, ...]
+    #: By column, the target too, the values that were used but may stand for a hole.
+    sentinels: dict[str, list[str]]
 
     def arrays(
         self, columns: Columns, order: Literal["C", "F"] = "C"
@@ -76,12 +79,36 @@ def fit_layout(profiles: Profiles, choices: Choices, classify: bool | None) -> L
     target = choose_target(of_target, profiles.rows, choices, classify)
     fates = {name: fit_feature(column, choices) for name, column in columns.items()}
     left_out = {name: fate for name, fate in fates.items() if isinstance(fate, str)}
-    encoding = Encoding(tuple(fate for fate in fates.values() if not isinstance(fate, str)))
+    features = [fate for fate in fates.values() if not isinstance(fate, str)]
+    if target.classes is None:
+        features = [_with_its_digits(feature, profiles) for feature in features]
+    encoding = Encoding(tuple(features))
     _require_features(encoding, left_out, choices)
     notes = _identifier_notes(encoding, profiles, choices) + _digit_notes(encoding, choices)
     if classify is None and target.classes is None:
         notes += _target_notes(of_target, choices)
-    return Layout(encoding, target, left_out, tuple(notes))
+    return Layout(
+        encoding, target, left_out, tuple(notes), sentinels_of(encoding, target, profiles)
+    )
+
+
+def _with_its_digits(feature: Feature, profiles: Profiles) -> Feature:
+    """Least squares can turn on the smallest values, and needs no centring: it has an intercept."""
+    profile = profiles.columns[feature.name]
+    if isinstance(feature, Quantity) and profile and profile.moments.centring_is_lossy:
+        return replace(feature, center=0.0)
+    return feature
+
+
+def sentinels_of(encoding: Encoding, target: Target, profiles: Profiles) -> dict[str, list[str]]:
+    levels = {f.name: f.levels if isinstance(f, Category) else None for f in encoding.features}
+    found = {}
+    for name, own in (levels | {target.name: target.classes}).items():
+        if own is not None:
+            found[name] = [str(level) for level in own if is_suspect_word(level)]
+        elif (profile := profiles.columns[name]) and profile.kind == "number":
+            found[name] = list(profile.moments.suspects)
+    return {name: values for name, values in found.items() if values}
 
 
 def _require_features(encoding: Encoding, left_out: dict[str, Reason], choices: Choices) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nullproof._core.arrays import Floats
+from nullproof._table.sentinels import suspect_numbers
 
 #: Counts of distinct values are exact up to this, and within about 1% beyond.
 _MOST_HASHES = 16_384
@@ -27,6 +28,10 @@ class Moments:
     high: float = -np.inf
     mean: float = 0.0
     spread: float = 0.0
+    #: The least absolute value but for 0.
+    smallest: float = np.inf
+    #: The ends that may stand for a hole, as they are written.
+    suspects: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, numbers: Floats) -> "Moments":
@@ -37,7 +42,9 @@ class Moments:
             float(values.max()),
             mean_and_spread(values),
         )
-        return cls(len(values), low, high, mean, spread * (low < high))
+        smallest = float(np.abs(values).min(where=values != 0, initial=np.inf))
+        suspects = tuple(suspect_numbers(values))
+        return cls(len(values), low, high, mean, spread * (low < high), smallest, suspects)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
@@ -48,7 +55,15 @@ class Moments:
             [self.spread * p**0.5, other.spread * q**0.5, gap * (p * q) ** 0.5]
         )
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Moments(count, low, high, self.mean + q * gap, float(spread))
+        smallest, ends = min(self.smallest, other.smallest), (low, high)
+        suspects = {text for text in self.suspects + other.suspects if float(text) in ends}
+        mean = self.mean + q * gap
+        return Moments(count, low, high, mean, float(spread), smallest, tuple(sorted(suspects)))
+
+    @property
+    def centring_is_lossy(self) -> bool:
+        """Whether subtracting the mean takes half the digits of some value, as of p-values."""
+        return self.smallest < 1e-8 * abs(self.mean)
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,11 @@ class CheckResult(Displayed):
         return data.target.decode(self._training.estimator.predict(X) if len(X) else np.empty(0))
 
     def predict_range(self, new_rows: object) -> tuple[Floats, Floats]:
-        """The least and greatest prediction for each row, over the best models of all repairs.
+        """Bounds on each row's prediction that hold the best model of every repair.
+
+        They are outer bounds, and may be wider than any repair needs. With a penalty they hold for
+        the scaling of the observed cells. With collinear columns, the best model is the one with
+        the shortest standardised coefficients.
 
         A hole in a new row may take any value within its column's bounds. For a classifier these
         are scores: above 0 predicts the second of two classes; with more, each has a column.

@@ -36,6 +36,14 @@ def coefficient_ranges(estimator: Any, encoding: Encoding, target: Target) -> di
     return _by_class(("coefficient_ranges", "intercept_range"), models, target)
 
 
+def collinear_columns(estimator: Any, encoding: Encoding) -> list[str]:
+    """The columns whose coefficients, and so whose ranges, are those of one chosen solution."""
+    if not is_linear(estimator):
+        return []
+    collinear = estimator._collinear_columns()
+    return [feature.name for feature, span in encoding.spans() if collinear[span].any()]
+
+
 def _intercept_ranges(estimator: Any, encoding: Encoding, lows: Floats, highs: Floats) -> Floats:
     """In the file's units the intercept is the score where every column is zero.
 

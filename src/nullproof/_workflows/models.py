@@ -16,19 +16,24 @@ class Model:
     title: str
     estimator: str
     classifies: bool
+    loss: str
     penalty: dict[str, float] = field(default_factory=dict)
     kernel: dict[str, float | str] = field(default_factory=dict)
 
 
 def _kernel_svm(title: str, **kernel: float | str) -> Model:
-    return Model(f"SVM with {title} kernel", "CertainSVC", True, {"C": 1.0}, kernel)
+    return Model(f"SVM with {title} kernel", "CertainSVC", True, "hinge loss", {"C": 1.0}, kernel)
 
 
 MODELS = {
-    "linear": Model("linear regression", "CertainLinearRegression", False),
-    "ridge": Model("ridge regression", "CertainLinearRegression", False, {"alpha": 1.0}),
-    "svm": Model("linear SVM", "CertainLinearSVC", True, {"C": 1.0}),
-    "logistic": Model("logistic regression", "CertainLogisticRegression", True, {"C": 1.0}),
+    "linear": Model("linear regression", "CertainLinearRegression", False, "squared error"),
+    "ridge": Model(
+        "ridge regression", "CertainLinearRegression", False, "squared error", {"alpha": 1.0}
+    ),
+    "svm": Model("linear SVM", "CertainLinearSVC", True, "hinge loss", {"C": 1.0}),
+    "logistic": Model(
+        "logistic regression", "CertainLogisticRegression", True, "log-loss", {"C": 1.0}
+    ),
     "poly": _kernel_svm("a polynomial", degree=3, gamma="scale", coef0=0.0),
     "rbf": _kernel_svm("an RBF", gamma="scale"),
     "arccos": _kernel_svm("an arc-cosine", layers=1),

@@ -14,7 +14,7 @@ from nullproof._table.answers import Answer
 from nullproof._table.encoding import Encoding
 from nullproof._table.fingerprint import kinds_used
 from nullproof._table.target import Target
-from nullproof._workflows.coefficients import coefficient_ranges, coefficients
+from nullproof._workflows.coefficients import coefficient_ranges, coefficients, collinear_columns
 from nullproof._workflows.models import MODELS, Settings
 from nullproof._workflows.saved_file import Document, read_document, write_document
 from nullproof._workflows.summary import bounds_summary
@@ -116,6 +116,8 @@ def basis(saved: SavedModel) -> dict[str, Any]:
         "target": saved.target.name,
         "classes": saved.document["target"]["classes"],
         "model": saved.settings.model,
+        "penalty": saved.settings.penalty_for(saved.settings.model),
+        "collinear_columns": collinear_columns(saved.estimator, saved.encoding),
         "bounds": {feature.name: bounds_summary(feature) for feature in saved.encoding.features},
         "answer_count": len(saved.document["answers"]),
         "plausible_bounds": saved.document.get("plausible_bounds"),

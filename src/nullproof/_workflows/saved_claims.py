@@ -71,7 +71,8 @@ def _holds(stated: Any, true: Any) -> bool:
 
 def _contains(stated: list[float | None], true: list[float | None]) -> bool:
     """A wider range is still true, and a later release may prove a narrower one."""
-    slack = _RANGE_SLACK * max(abs(end or 0.0) for end in true)
+    ends = [end for end in true if end is not None] or [0.0]
+    slack = _RANGE_SLACK * (ends[-1] - ends[0]) + _COEFFICIENT_SLACK * max(map(abs, ends))
     return all(
         end is None or (own is not None and outward * (end - own) >= -slack)
         for end, own, outward in zip(stated, true, (-1, 1), strict=True)

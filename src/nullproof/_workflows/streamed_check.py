@@ -110,9 +110,13 @@ def _encoded(layout: Layout, batch: streams.Batch) -> Iterator[Known]:
 def _rules(layout: Layout, profiles: Profiles) -> ColumnRules:
     encoding, mean = layout.encoding, np.zeros(layout.encoding.width)
     for feature, span in encoding.spans():
-        if isinstance(feature, Category) and (own := profiles.columns[feature.name]):
+        own = profiles.columns[feature.name]
+        assert own is not None
+        if isinstance(feature, Category):
             counts = own.counts or {}
             mean[span] = [counts.get(str(level), (0, 0))[1] / own.seen for level in feature.levels]
+        elif own.moments.count:
+            mean[span] = feature.standardise(np.array([own.moments.mean]))
     return ColumnRules(
         *encoding.bounds(), mean, tuple(map(np.array, encoding.one_hot_groups())), None
     )

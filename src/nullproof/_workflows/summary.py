@@ -11,9 +11,11 @@ from nullproof._table.answers import Answer
 from nullproof._table.encoding_stored import finite
 from nullproof._table.features import Category, Feature, Quantity
 from nullproof._table.features_values import UNITS, Value, from_number
-from nullproof._workflows.coefficients import coefficient_ranges, coefficients
+from nullproof._workflows.coefficients import coefficient_ranges, coefficients, collinear_columns
+from nullproof._workflows.held_out import held_out_cost
 from nullproof._workflows.imputed_regret import imputed_regret
 from nullproof._workflows.models import MODELS
+from nullproof._workflows.not_covered import not_covered
 from nullproof._workflows.trained import Trained, leak_warnings
 from nullproof._workflows.training import Training
 from nullproof._workflows.trouble import without_trouble
@@ -23,12 +25,13 @@ Summary = dict[str, Any]
 
 def summarise(training: Training) -> Summary:
     """All but the witnesses, which can be large, and the ranges, which take time."""
-    rows = training.data.rows_left_out
+    rows, unweighted = training.data.rows_left_out, training.unweighted_columns
     return of_any_run(training, len(rows)) | {
         "plausible_bounds": training.plausible,
         "imputed_regret": imputed_regret(training),
         "answers": _answers(training),
         "without_column": _without_column(training),
+        "unweighted_cost": held_out_cost(training, unweighted) if unweighted else None,
         "left_out": {"columns": dict(training.data.columns_left_out), "rows": rows.tolist()},
         "streamed": False,
     }
@@ -51,6 +54,7 @@ def of_any_run(training: Trained, rows_left_out: int) -> Summary:
         **coefficients(training.estimator, data.encoding, data.target),
         "coefficient_ranges": None,
         "intercept_range": None,
+        "collinear_columns": None,
         "bounds": {
             feature.name: bounds_summary(feature)
             for feature, holes in zip(data.encoding.features, tally.holes, strict=True)
@@ -61,6 +65,11 @@ def of_any_run(training: Trained, rows_left_out: int) -> Summary:
         "answers": [],
         "columns": _columns(training),
         "without_column": None,
+        "unweighted_columns": training.unweighted_columns,
+        "unweighted_cost": None,
+        "not_covered": not_covered(
+            tally.rows, rows_left_out, data.columns_left_out, data.sentinels
+        ),
         "left_out": {"columns": dict(data.columns_left_out), "rows": None},
         "rows_left_out": rows_left_out,
         "notes": list(data.notes),
@@ -70,7 +79,10 @@ def of_any_run(training: Trained, rows_left_out: int) -> Summary:
 
 
 def ranges(training: Training) -> Summary:
-    return coefficient_ranges(training.estimator, training.data.encoding, training.data.target)
+    estimator, encoding = training.estimator, training.data.encoding
+    return coefficient_ranges(estimator, encoding, training.data.target) | {
+        "collinear_columns": collinear_columns(estimator, encoding)
+    }
 
 
 def plausible_cells(training: Training) -> list[Summary] | None:
@@ -151,6 +163,7 @@ def _without_column(training: Training) -> Summary | None:
         "verdict": str(without.certificate.verdict),
         "fit": _fit(without),
         "fit_change": without.score - training.score,
+        "held_out": held_out_cost(training, [column]),
         "missing_cells": int(without.missing_cells.sum()),
     }
 

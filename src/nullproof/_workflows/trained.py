@@ -9,9 +9,13 @@ from nullproof._certify.certificate import Certificate
 from nullproof._core.arrays import Floats, Indices
 from nullproof._table.encoding_fit import Layout
 from nullproof._table.frames import listed
+from nullproof._workflows.coefficients import is_linear
 from nullproof._workflows.models import Settings
 
 _ALMOST_PERFECT = 0.999
+_NEXT_TO_NONE = 1e-3
+#: Sources of a model whose fit shuns the columns with holes, without setting a weight to 0.
+AGAINST_THE_WORST = ("worst_case", "minimax")
 
 
 class Tally(NamedTuple):
@@ -63,6 +67,24 @@ class Trained(ABC):
         return 1 - self.tally.errors / (
             self.certificate.baseline_loss if is_numeric else self.tally.rows
         )
+
+    @property
+    def unweighted_columns(self) -> list[str]:
+        """Columns with holes to which a certified model gives no weight, or next to none."""
+        source = self.certificate.model_source
+        if not self.certificate.certified or source == "mean_filled":
+            return []
+        if is_linear(self.estimator):
+            weights = np.abs(np.atleast_2d(self.estimator.coef_))
+        elif self.model == "poly":
+            weights = np.abs(self.estimator.support_vectors_).max(axis=0, initial=0.0)[None]
+        else:
+            return []
+        # In any other fit, a small weight is what the data gives.
+        share = _NEXT_TO_NONE if source in AGAINST_THE_WORST else 0.0
+        is_none = weights <= share * weights.max(axis=1, keepdims=True)
+        spans = zip(self.data.encoding.spans(), self.tally.holes, strict=True)
+        return [f.name for (f, span), holes in spans if holes and is_none[:, span].all()]
 
     @property
     def doubt(self) -> dict[str, float]:

@@ -7,21 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullproof._certify.stored import recheck
+from nullproof._certify.recheck import recheck
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
 from nullproof._table.alignment import aligned
 from nullproof._table.answers import apply_answers
+from nullproof._table.encoding_choices import Choices
+from nullproof._table.encoding_fit import sentinels_of
 from nullproof._table.encoding_stored import finite
-from nullproof._table.features import Category, Quantity
-from nullproof._table.features_values import observed, sorted_levels, to_numbers
+from nullproof._table.features import OTHER_LEVEL, Category, Quantity
+from nullproof._table.features_fit import _quantity
+from nullproof._table.features_values import Kind, observed, sorted_levels, to_numbers
 from nullproof._table.fingerprint import column_digest, kinds_used
 from nullproof._table.frames import Columns, listed
+from nullproof._table.profile import Profiles
+from nullproof._table.tallies import Moments
+from nullproof._table.target import Target
 from nullproof._table.user_table import UserTable
+from nullproof._workflows.not_covered import not_covered
 from nullproof._workflows.saved import SavedModel, basis
 from nullproof._workflows.saved_claims import contradictions, narrowed_ranges
 
 _OPEN = (-np.inf, np.inf)
+#: How far another machine may move a mean or a spread, as a share of the spread.
+_ROUNDING = 1e-10
 _FIGURES = ("regret_upper", "regret_lower", "unavoidable_regret", "baseline_loss", "threshold")
 
 
@@ -46,14 +55,18 @@ def verify(saved: SavedModel, table: UserTable) -> dict[str, Any]:
     """The outcome as strict JSON data. The figures are null if they could not be recomputed."""
     columns = _columns(saved, table)
     changes, problems, certificate = _changes(saved, columns), contradictions(saved), None
+    gaps = None
     if not changes:
+        gaps = _not_covered(saved, columns)
         rows = _rows(saved, columns)
         columns = {name: column.iloc[rows] for name, column in columns.items()}
-        try:
-            certificate, unproved = _recheck(saved, columns)
-        except InputError as error:
-            unproved = [f"The model does not fit the data: {error}"]
-        problems += _false_bounds(saved, columns) + unproved + narrowed_ranges(saved)
+        # A verdict recomputed under a false encoding would not be about this table.
+        if not (unproved := _false_encoding(saved, columns)):
+            try:
+                certificate, unproved = _recheck(saved, columns)
+            except InputError as error:
+                unproved = [f"The model does not fit the data: {error}"]
+        problems += unproved + narrowed_ranges(saved)
     return {
         "verified": not (changes or problems),
         "data_problems": changes,
@@ -61,6 +74,7 @@ def verify(saved: SavedModel, table: UserTable) -> dict[str, Any]:
         "saved_verdict": saved.document["verdict"],
         "verdict": certificate and str(certificate.verdict),
         **{name: certificate and finite(getattr(certificate, name)) for name in _FIGURES},
+        "not_covered": gaps,
         **basis(saved),
     }
 
@@ -74,7 +88,7 @@ def _rows(saved: SavedModel, columns: Columns) -> Indices:
 
 
 def _changes(saved: SavedModel, columns: Columns) -> list[str]:
-    kinds, data = kinds_used(saved.encoding, saved.target), saved.document["data"]
+    kinds, data = _kinds(saved), saved.document["data"]
     if absent := [name for name in kinds if name not in columns]:
         return [f"The table lacks columns that the model was trained on: {listed(absent)}."]
     rows = _rows(saved, columns)
@@ -114,19 +128,52 @@ def _target_values(saved: SavedModel, columns: Columns) -> Floats | Indices:
     return pd.Index(map(str, classes)).get_indexer(pd.Index(column))
 
 
-def _false_bounds(saved: SavedModel, columns: Columns) -> list[str]:
-    """A proof for narrowed bounds is sound, but must not pass for one about the observed range."""
-    false = [
-        feature.name for feature in saved.encoding.features if not _is_as_labelled(feature, columns)
-    ]
-    return [f"The bounds of {listed(false)} are not what their source says."] if false else []
+def _false_encoding(saved: SavedModel, columns: Columns) -> list[str]:
+    """A proof for other bounds or scales is sound, but must not pass for one about this table."""
+    bounds, scales = [], []
+    for feature in saved.encoding.features:
+        if isinstance(feature, Category):
+            if not _has_its_levels(feature, columns[feature.name]):
+                bounds.append(feature.name)
+            continue
+        moments = Moments.of(to_numbers(columns[feature.name], feature.kind))
+        ends = {"given": (feature.low, feature.high), "observed": (moments.low, moments.high)}
+        if (feature.low, feature.high) != (ends | {"unbounded": _OPEN}).get(feature.source):
+            bounds.append(feature.name)
+        if not _has_its_scaling(feature, moments, saved.target):
+            scales.append(feature.name)
+    problems = [f"The bounds of {listed(bounds)} are not what their source says."] if bounds else []
+    if scales:
+        problems.append(f"The center or scale of {listed(scales)} is not the data's.")
+    return problems
 
 
-def _is_as_labelled(feature: Category | Quantity, columns: Columns) -> bool:
-    if isinstance(feature, Category):
-        return set(columns[feature.name]) - {""} <= set(map(str, feature.levels))
-    if feature.source == "given":
-        return True
-    numbers = to_numbers(columns[feature.name], feature.kind)
-    seen = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    return (feature.low, feature.high) == (seen if feature.source == "observed" else _OPEN)
+def _has_its_levels(feature: Category, column: pd.Series) -> bool:
+    seen, levels = set(column) - {""}, set(map(str, feature.levels))
+    if feature.source == "tick_box":
+        return len(seen) == 1 and levels == seen | {OTHER_LEVEL}
+    return feature.source == "observed" and levels == seen
+
+
+def _has_its_scaling(feature: Quantity, moments: Moments, target: Target) -> bool:
+    own = _quantity(
+        feature.name, feature.kind, moments, (feature.low, feature.high), feature.source
+    )
+    slack = _ROUNDING * own.scale + 8 * np.spacing(abs(own.center))
+    is_uncentred = feature.center == 0 and target.classes is None and moments.centring_is_lossy
+    is_centred = abs(feature.center - own.center) <= slack
+    return bool((is_centred or is_uncentred) and abs(feature.scale - own.scale) <= slack)
+
+
+def _not_covered(saved: SavedModel, columns: Columns) -> dict[str, Any]:
+    rows, target = _rows(saved, columns), saved.target.name
+    choices = Choices(
+        target, categorical=[name for name, kind in _kinds(saved).items() if not kind]
+    )
+    sentinels = sentinels_of(saved.encoding, saved.target, Profiles.of(columns, choices))
+    left_out = saved.document["data"]["left_out"]
+    return not_covered(len(rows), len(columns[target]) - len(rows), left_out, sentinels)
+
+
+def _kinds(saved: SavedModel) -> dict[str, Kind | None]:
+    return kinds_used(saved.encoding, saved.target)

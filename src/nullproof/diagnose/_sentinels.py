@@ -5,16 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from nullproof._core.arrays import Floats
-from nullproof._table.markers import suspect_extremes
+from nullproof._table.sentinels import is_suspect_word, suspect_numbers
 from nullproof.diagnose._survey import Survey, Variable
-
-_WORDS = {
-    *("-", "--", "---", ".", "..", "?", "??", "na", "n/a", "n.a.", "nan", "null", "missing"),
-    *("unknown", "unk", "not available", "not applicable", "not recorded", "not stated", "no data"),
-    *("no answer", "refused", "don't know", "prefer not to say", "undefined", "#value!", "#div/0!"),
-}
-_LOWEST_VALUES = 10
 
 
 def sentinels(survey: Survey) -> pd.DataFrame:
@@ -29,18 +21,8 @@ def sentinels(survey: Survey) -> pd.DataFrame:
 def _suspects(variable: Variable, words: list[str]) -> Iterator[tuple[float, str, str]]:
     for code, level in enumerate(variable.levels):
         text = str(level).strip()
-        if text in words[:5] or text.casefold() in _WORDS:
+        if text in words[:5] or is_suspect_word(text):
             yield code, text, "word"
     if not variable.levels and variable.kind == "number":
-        yield from ((float(text), text, "extreme") for text in suspect_extremes(variable.values))
-        if _has_lone_zero(variable.values[variable.seen]):
-            yield 0.0, "0", "zero"
-
-
-def _has_lone_zero(values: Floats) -> bool:
-    """Whether 0 repeats, with a clear gap between it and the smallest measurements."""
-    rest = values[values != 0]
-    lowest = np.unique(rest)[:_LOWEST_VALUES]
-    if len(values) - len(rest) < 3 or len(lowest) < _LOWEST_VALUES or len(rest) < len(values) / 4:
-        return False
-    return bool(lowest[0] >= max(4.5 * np.median(np.diff(lowest)), 0.1 * np.median(rest)))
+        for text in suspect_numbers(variable.values[variable.seen]):
+            yield float(text), text, "zero" if text == "0" else "extreme"

@@ -8,10 +8,12 @@ import numpy as np
 from nullproof._certify.base_estimator import CertainClassifier, repeatable
 from nullproof._certify.kernels.arccos import ArcCosine
 from nullproof._certify.kernels.base import Kernel
+from nullproof._certify.kernels.model import KernelModel
 from nullproof._certify.kernels.polynomial import Polynomial
 from nullproof._certify.kernels.problem import KernelProblem
 from nullproof._certify.kernels.rbf import RBF
 from nullproof._certify.kernels.solver import Solver
+from nullproof._certify.losses.hinge import HingeLoss
 from nullproof._certify.task import Task
 from nullproof._core.arrays import Floats
 from nullproof._core.errors import InputError
@@ -99,13 +101,15 @@ class CertainSVC(CertainClassifier):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, *, low: Any = None, high: Any = None) -> Self:
-        """Fit and certify. `low` and `high`, shaped like `X`, bound single cells where not NaN."""
+    def _task(self, X: Any, y: Any, low: Any, high: Any) -> Task[KernelModel]:
         table, y = self._training_data(X, y, low, high)
         targets = self._targets(y)
         self.gamma_ = self._fixed_gamma(table.X)
-        build = partial(KernelProblem, solver=self._solver())
-        models = self._models = self._search(Task(table, targets, build, self._settings()))
+        return Task(table, targets, partial(KernelProblem, solver=self._solver()), self._settings())
+
+    def fit(self, X: Any, y: Any, *, low: Any = None, high: Any = None) -> Self:
+        """Fit and certify. `low` and `high`, shaped like `X`, bound single cells where not NaN."""
+        models = self._models = self._search(self._task(X, y, low, high))
         self.support_vectors_ = np.vstack([model.points for model in models])
         owner = np.repeat(np.arange(len(models)), [len(model.points) for model in models])
         coefficients = np.concatenate([model.coefficients for model in models])
@@ -117,6 +121,9 @@ class CertainSVC(CertainClassifier):
     def _scores(self, X: Floats) -> Floats:
         with repeatable():
             return np.column_stack([model.scores(X) for model in self._models])
+
+    def _row_losses(self, y: Floats, scores: Floats) -> Floats:
+        return HingeLoss(1.0).value(y, scores)
 
     def _fixed_gamma(self, X: Floats) -> float:
         """One value for all repairs, or the objective would move with them."""

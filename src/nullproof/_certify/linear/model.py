@@ -18,7 +18,7 @@ from nullproof._certify.passes.start import Collinear
 from nullproof._certify.ranges.region import Region
 from nullproof._certify.search import Outcome, Search, Settings
 from nullproof._certify.task import Task
-from nullproof._core.arrays import Floats
+from nullproof._core.arrays import Floats, Mask
 from nullproof._core.parameters import check_number
 
 _LONG, _WIDEST_FOR_PASSES = 50_000, 200
@@ -85,6 +85,14 @@ class LinearModel(CertainEstimator):
         )
         self._keep_lines([self._objective.coefficients(outcome.model) for outcome, _ in found])
 
+    def _row_losses(self, y: Floats, scores: Floats) -> Floats:
+        return self._objective.loss.value(y, scores) / getattr(self, "C", 1.0)
+
+    def _collinear_columns(self) -> Mask:
+        """Those in a relation that holds on every repair, so that many models fit alike."""
+        redundant = np.hstack([region.redundant for region in self._known_regions()])
+        return np.count_nonzero(redundant[: self.n_features_in_], axis=1) > 0
+
     def _keep_lines(self, lines: list[tuple[Floats, float]]) -> None:
         coefs, intercepts = zip(*lines, strict=True)
         self.coef_, self.intercept_ = np.array(coefs), np.array(intercepts)
@@ -106,6 +114,8 @@ class LinearModel(CertainEstimator):
     def predict_range(self, X: Any) -> tuple[Floats, Floats]:
         """Proved ``(low, high)`` for each score: this model's and every repair's optimal model's.
 
+        These are outer bounds, and may be wider than any repair needs. Where columns are collinear
+        on every repair, the optimal model is the one with the shortest coefficients.
         A hole in `X` takes every value within its column's bounds. For a classifier the scores
         are those of `decision_function`.
         """
@@ -120,7 +130,7 @@ class LinearModel(CertainEstimator):
 
     @property
     def coef_range_(self) -> tuple[Floats, Floats]:
-        """Proved ``(low, high)`` for each coefficient, over the optimal models of all repairs."""
+        """Proved ``(low, high)`` for each coefficient, in the sense of `predict_range`."""
         with repeatable():
             low, high = np.stack([region.coefficients() for region in self._known_regions()], 1)
         return low.reshape(self.coef_.shape), high.reshape(self.coef_.shape)

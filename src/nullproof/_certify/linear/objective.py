@@ -18,6 +18,8 @@ from nullproof._core.arrays import Floats, Indices
 #: The tighter bounds factor a square matrix of this many columns at each step.
 WIDEST_FOR_TIGHT_BOUNDS = 1000
 _ROWS_FOR_SCALES = 50_000
+#: A value this far below the median of its column's distinct sizes counts as a zero.
+_AS_IF_ZERO = 1e-8
 
 
 class Objective:
@@ -50,7 +52,7 @@ class Objective:
         typical = np.ones(width)
         # Only the tight bound, which a wide table goes without, needs these for a classifier.
         if kind == "squared" or width < WIDEST_FOR_TIGHT_BOUNDS:
-            typical = _middles(X, lambda column: np.abs(column[np.abs(column) > 0]), 1e-100)
+            typical = _middles(X, _sizes, 1e-100)
         self.typical = np.append(typical, [1.0] * fit_intercept)
         self.scales = ColumnScales(self.typical, np.append(self.shift, [0.0] * fit_intercept))
         self.loss: Loss
@@ -114,6 +116,16 @@ def _middles(X: Floats, usable: Callable[[Floats], Floats], default: float) -> F
     return np.array([_middle(values, default) for values in found])
 
 
+def _sizes(column: Floats) -> Floats:
+    """Absolute values, without zeros and the rounding errors that centring leaves of zeros."""
+    sizes = np.abs(column[np.abs(column) > 0])
+    return sizes[sizes > _AS_IF_ZERO * _middle(np.unique(_thinned(sizes)), 0.0)]
+
+
+def _thinned(values: Floats) -> Floats:
+    """A median only sets a scale here, so a few thousand values will do."""
+    return values[:: 1 + len(values) // 4000]
+
+
 def _middle(values: Floats, default: float) -> float:
-    """About the median. It only sets a scale, so a few thousand values will do."""
-    return float(np.median(values[:: 1 + len(values) // 4000])) if len(values) else default
+    return float(np.median(_thinned(values))) if len(values) else default

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nullproof._certify.collinearity import Collinearity, collinearity
+from nullproof._certify.collinearity import Collinearity, cell_noise, collinearity, leaves_span
 from nullproof._certify.holes import Holes
 from nullproof._certify.linear.objective import Objective
 from nullproof._certify.rows import Rows
@@ -14,14 +14,24 @@ def redundancy(objective: Objective, rows: Rows, holes: Holes) -> Collinearity:
     width = len(objective.penalty)
     if objective.penalty.any():
         return Collinearity.none(width)
-    # Every repaired row is one repair plus moves along open cells, or between open levels.
-    moves = [np.diag(objective.typical)[holes.open_numeric.any(axis=0)]]
+    # A cell that can move, however little, breaks any relation that its column is in.
+    moving = holes.open_numeric.any(axis=0)
+    fixed = np.flatnonzero(~moving)
+    if not len(fixed):
+        return Collinearity.none(width)
+    # In the other columns, every repaired row is one repair plus moves between open levels.
+    span = [rows.A, holes.extreme(np.zeros(width))]
     for group in holes.groups:
         levels = np.eye(width)[group[holes.open[:, group].any(axis=0)]]
-        moves.append(levels[1:] - levels[:1])
-    span = np.vstack([rows.A, holes.extreme(np.zeros(width)), *moves])
-    found = collinearity(span, objective.scales, rows.mixed)
-    return found if found.exact else Collinearity.none(width)
+        span.append(levels[1:] - levels[:1])
+    found = collinearity(np.vstack(span)[:, fixed], objective.scales.of(fixed), rows.mixed)
+    if not found.exact:
+        return Collinearity.none(width)
+    return Collinearity(
+        np.append(fixed[found.independent], np.flatnonzero(moving)),
+        fixed[found.dependent],
+        np.pad(found.relation, ((0, moving.sum()), (0, 0))),
+    )
 
 
 def beyond_reach(objective: Objective, rows: Rows, holes: Holes) -> Mask:
@@ -33,7 +43,7 @@ def beyond_reach(objective: Objective, rows: Rows, holes: Holes) -> Mask:
     if objective.penalty.any() or not len(rows):
         return wild
     for flat in collinearity(rows.A, objective.scales, rows.mixed).null_space().T:
-        noise = 1e-9 * np.abs(flat) @ objective.typical
         for direction in (flat, -flat):
-            wild |= holes.extreme(direction) @ direction > noise
+            repair = holes.extreme(direction)
+            wild |= leaves_span(repair, cell_noise(repair, objective.scales.shift), flat[:, None])
     return wild

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from nullproof._certify.collinearity import collinearity
+from nullproof._certify.collinearity import collinearity, column_norms, leaves_span
 from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.linear.whitening import whitening
 from nullproof._certify.rows import rounding
 from nullproof._core.arrays import Floats
 
-# A row leaves the span of the complete rows if it does so beyond this share of its size.
-_FLAT = 1e-11
 _REACH_TRIES = 30
 #: Past this many columns, a penalised model's ellipsoid rests on the penalty alone.
 _WIDEST = 1000
@@ -29,19 +27,15 @@ class Ellipsoid:
     centre: Floats
     scale: Floats
     axes: Floats
-    #: Directions that the complete rows leave open, scaled to move a typical row's score by 1.
+    #: Directions that the complete rows leave open.
     flat: Floats
-    #: Each column's typical size, so that whether a row leaves the span does not depend on units.
-    typical: Floats
 
-    def top(self, A: Floats) -> Floats:
-        """For each row, an upper bound on its score."""
+    def top(self, A: Floats, noise: Floats) -> Floats:
+        """For each row, an upper bound on its score. `noise` is the rounding in its cells."""
         radius = np.linalg.norm(A * self.scale, axis=1) + np.linalg.norm(A @ self.axes, axis=1)
         size = np.abs(self.centre) + self.scale + np.abs(self.axes).sum(axis=1)
         top = A @ self.centre + radius + rounding(len(size)) * np.abs(A) @ size
-        length = np.max(np.abs(A) / self.typical, axis=1, keepdims=True)
-        adrift = np.abs(A @ self.flat) > _FLAT * (length + np.abs(A) @ np.abs(self.flat))
-        return np.where(adrift.any(axis=1) | np.isnan(top), np.inf, top)
+        return np.where(leaves_span(A, noise, self.flat) | np.isnan(top), np.inf, top)
 
 
 def optimal_models(problem: LinearProblem, w: Floats, regret: float) -> list[Ellipsoid]:
@@ -62,7 +56,7 @@ def _by_curvature(problem: LinearProblem, w: Floats, regret: float) -> Ellipsoid
         if not columns.exact:
             return None
         free, flat = columns.independent, columns.null_space()
-        flat /= problem.objective.typical @ np.abs(flat)
+        flat /= column_norms(flat)
     score, error = rows.A @ w, rows.score_error(w)
     reach = np.full(len(rows), 1e-6)
     for _ in range(_REACH_TRIES):
@@ -74,25 +68,25 @@ def _by_curvature(problem: LinearProblem, w: Floats, regret: float) -> Ellipsoid
         needed = np.linalg.norm(rows.A @ axes, axis=1) * (1 + inverse.distortion)
         # The curvature holds only within the reach, so the ellipsoid must lie inside it.
         if loss.third_derivative == 0 or np.all(needed < reach):
-            return Ellipsoid(w, np.zeros(len(w)), axes, flat, problem.objective.typical)
+            return Ellipsoid(w, np.zeros(len(w)), axes, flat)
         reach = np.maximum(reach, 1.05 * needed)
     return None
 
 
 def _by_penalty(problem: LinearProblem, w: Floats, regret: float) -> Ellipsoid | None:
-    penalty, typical, none = problem.penalty, problem.objective.typical, np.zeros((len(w), 0))
+    penalty, none = problem.penalty, np.zeros((len(w), 0))
     if not penalty.any():
         return None
     scale = np.sqrt(2 * regret / np.where(penalty > 0, penalty, np.inf)) * (1 + rounding(0))
     if penalty.all():
-        return Ellipsoid(w, scale, none, none, typical)
+        return Ellipsoid(w, scale, none, none)
     shifts = [_intercept_shift(problem, w, scale, side) for side in (-1.0, 1.0)]
     if not np.all(np.isfinite(shifts)):
         return None
     intercept = np.eye(1, len(w), len(w) - 1)[0]
     half = np.ptp(shifts) / 2 * (1 + 1e-9)
     centre = w + np.mean(shifts) * intercept
-    return Ellipsoid(centre, scale, half * intercept[:, None], none, typical)
+    return Ellipsoid(centre, scale, half * intercept[:, None], none)
 
 
 def _intercept_shift(problem: LinearProblem, w: Floats, scale: Floats, side: float) -> float:

@@ -48,13 +48,8 @@ class Tilted:
         if inverse is None:
             return None
         centre = objective.solve(rows).w
-        residual = rows.A @ centre - rows.y
-        gradient = half_penalty * centre + residual @ rows.A
-        size = np.maximum(np.abs(holes.low), np.abs(holes.high)) @ np.abs(centre)
-        size = np.append(size + np.abs(problem.y), rows.magnitude @ np.abs(centre) + np.abs(rows.y))
-        blur = np.linalg.norm(gradient @ inverse.matrix) + rounding(len(centre)) * size.sum()
-        blur += inverse.distortion * np.linalg.norm(residual)
-        return cls(centre, inverse.matrix, inverse.distortion, float(2 * blur), holes, problem.y)
+        blur = 2 * blur_of(problem, centre, inverse.matrix, inverse.distortion)
+        return cls(centre, inverse.matrix, inverse.distortion, blur, holes, problem.y)
 
     def top(self, A: Floats) -> Floats:
         """For each row, an upper bound on its score. It must be the same for all optimal models."""
@@ -72,6 +67,17 @@ class Tilted:
         return _IncompleteRows(self.holes, self.y, self.centre, self.whiten)
 
 
+def blur_of(problem: LinearProblem, centre: Floats, whiten: Floats, distortion: float) -> float:
+    """How far, in ω, the optimum of the penalty and the complete rows can be from `centre`."""
+    rows, holes = problem.complete, problem.holes
+    residual = rows.A @ centre - rows.y
+    gradient = problem.penalty / 2 * centre + residual @ rows.A
+    size = np.maximum(np.abs(holes.low), np.abs(holes.high)) @ np.abs(centre)
+    size = np.append(size + np.abs(problem.y), rows.magnitude @ np.abs(centre) + np.abs(rows.y))
+    blur = np.linalg.norm(gradient @ whiten) + rounding(len(centre)) * size.sum()
+    return float(blur + distortion * np.linalg.norm(residual))
+
+
 class _IncompleteRows:
     """A row is its middle plus one move for each open cell.
 
@@ -82,10 +88,13 @@ class _IncompleteRows:
         cell_of_column = np.arange(len(centre))
         for group in holes.groups:
             cell_of_column[group] = group[0]
-        row, column = np.nonzero(holes.open)
+        # Centring can round a narrow cell to a point. A row left with none takes a move of zero.
+        moving, is_fixed = holes.open.copy(), holes.open.sum(axis=1) == 0
+        moving[is_fixed, 0] = True
+        row, column = np.nonzero(moving)
         order = np.lexsort((cell_of_column[column], row))
         self.row, column = row[order], column[order]
-        self.numeric = holes.open_numeric[self.row, column]
+        self.numeric = holes.open_numeric[self.row, column] | is_fixed[self.row]
         moves = np.eye(len(centre))[column]
         same_cell = cell_of_column == cell_of_column[column, None]
         moves = np.where(

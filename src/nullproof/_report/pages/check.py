@@ -5,8 +5,9 @@ from nullproof._report.advice import Written
 from nullproof._report.check import check_paragraphs, range_text
 from nullproof._report.page import Illustration, Page, Section
 from nullproof._report.pages.diagnosis import holes_illustration
-from nullproof._report.plain import Grid, Notes
-from nullproof._report.ranges import ranged_terms
+from nullproof._report.plain import Grid, Notes, sentences
+from nullproof._report.ranges import ranged_terms, ranges_scope
+from nullproof._report.verdict import conclusion, conditions
 from nullproof._table.encoding_choices import Interface
 from nullproof._workflows.check import CheckResult
 from nullproof._workflows.summary import Summary, ranges
@@ -34,10 +35,10 @@ def check_page(
     written: Written | None = None,
     whole: bool = True,
 ) -> Page:
-    (_, verdict), *notes = check_paragraphs(summary, interface, True, written)
-    tone = (
-        "good" if summary["certified"] else "open" if summary["verdict"] == "undecided" else "bad"
-    )
+    _, *notes = check_paragraphs(summary, interface, True, written)
+    tone = "bad" if summary["verdict"] == "not_certain" else "open"
+    if summary["certified"] and not any(summary["not_covered"].values()):
+        tone = "good"
     has_holes, sections = bool(summary["missing_cells"]), []
     if has_holes:
         sections.append(Section("The proof", [Illustration(plot.regret(result), _REGRET)]))
@@ -53,17 +54,18 @@ def check_page(
         sections.append(Section("The model", [drawing, *_coefficients(result, summary)]))
     if whole and has_holes:
         sections.append(Section("The holes", [holes_illustration(result), _bounds(summary)]))
-    name, _, meaning = verdict.partition(". ")
-    lead = Notes([("Verdict", name), *notes])
-    return Page(meaning, [lead], sections, tone, "nullproof check")
+    lead = Notes([("Verdict", sentences(f"{summary['verdict']}.", conditions(summary))), *notes])
+    return Page(conclusion(summary), [lead], sections, tone, "nullproof check")
 
 
 def _coefficients(result: CheckResult, summary: Summary) -> list[Grid | Notes]:
-    terms = ranged_terms(summary | ranges(result._in_memory("ranges")))
+    summary = summary | ranges(result._in_memory("ranges"))
+    terms = ranged_terms(summary)
+    scope = ranges_scope(summary["model"]["penalty"], summary["collinear_columns"])
     rows = [[name, f"{value:.5g}", ends] for name, value, ends in terms[:_MOST_LINES]]
     rest = f"These are the first {_MOST_LINES} of {len(terms):,}." * (len(terms) > _MOST_LINES)
     heads = ["Term", "In the table's units", "Range over all repairs"]
-    return [Grid([heads, *rows]), Notes([("Terms", rest)])]
+    return [Grid([heads, *rows]), Notes([("Ranges", scope), ("Terms", rest)])]
 
 
 def _bounds(summary: Summary) -> Grid:
