@@ -134,6 +134,23 @@ def test_the_end_of_time_needs_no_local_time(impute):
     assert pd.read_csv("out.csv")["until"][0] == "9999-12-31 23:59:59+00:00"
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["+1", "+44"], ["+1", "+44"]),
+        (["+1", "-44"], [1, -44]),
+        (["0.10000000000000001", "1.000000000000000056e-01"], [0.1, 0.1]),
+        (["0.12345678901234567891", "1"], ["0.12345678901234567891", "1"]),
+        (["1E400", "2E1"], ["1E400", "2E1"]),
+        (["$1,200.50", "$3.00"], [1200.5, 3]),
+    ],
+)
+def test_text_becomes_numbers_only_if_nothing_is_lost(impute, cells, expected):
+    pd.DataFrame({"x": X, "c": cells * 2}).to_csv("in.csv", index=False)
+    impute("in.csv", "out.parquet", "--ignore=c")
+    assert pq.read_table("out.parquet")["c"].to_pylist() == expected * 2
+
+
 def test_text_that_looks_missing_gets_a_warning(impute):
     assert "'region' has the text 'NA'" in impute({"region": ["NA", "EU"] * 2}, "o.csv").stderr
 

@@ -4,6 +4,9 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -102,6 +105,30 @@ def test_commands_take_a_scheduler(cluster, run, stored, assert_same_answer, for
     run(*command, "there.csv", "--scheduler", cluster.scheduler_address)
     run(*command, "here.csv", "--stream")
     assert Path("there.csv").read_bytes() == Path("here.csv").read_bytes()
+
+
+#: The command, with workers that go on writing pieces for as long as they can.
+BUSY = """
+from nullproof._cli import main
+from nullproof._workflows import streamed_fill
+
+def write(imputer, is_foreign, marked, output, scratch, *_):
+    for number in range(10**6):
+        (scratch / str(number % 5000)).touch()
+
+streamed_fill._write = write
+main()
+"""
+
+
+def test_a_signal_leaves_nothing_though_workers_are_writing(cluster, stored):
+    command = "impute", stored("a.csv"), "-o", "out.csv", "--method=mean", "--scheduler"
+    with subprocess.Popen([sys.executable, "-c", BUSY, *command, cluster.scheduler_address]) as own:
+        while own.poll() is None and not any(Path().glob(".nullproof-*/1000")):
+            time.sleep(0.05)
+        own.terminate()
+    assert own.returncode == 128 + signal.SIGTERM
+    assert [path.name for path in Path().iterdir()] == ["a.csv"]
 
 
 def test_a_workers_complaint_reaches_the_user(cluster, run, stored):

@@ -1,6 +1,7 @@
 """A changed table as Arrow columns, in which every observed cell is what its file held."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from datetime import time
 from decimal import Decimal
@@ -145,15 +146,21 @@ def _are_plain_numbers(cells: pa.Array, values: pd.Series) -> bool:
         return False
     if values.dtype.kind != "f":
         return True
-    doubtful = np.asarray(pc.match_substring_regex(cells, "([0-9][^eE0-9]?){16}|[eE][-+]?[0-9]{3}"))
-    return _keep_their_digits(cells.filter(doubtful).to_pylist(), values[doubtful].tolist())
+    is_long = pc.greater(pc.binary_length(cells), 15)
+    rows = np.flatnonzero(pc.or_(is_long, pc.match_substring_regex(cells, "[eE][-+]?[0-9]{3}")))
+    cells, doubles = cells.take(rows), pa.array(values.to_numpy()[rows])
+    # Most are a double's shortest spelling, which Arrow tells far faster than Python.
+    is_other = pc.not_equal(cells, doubles.cast(cells.type))
+    return _keep_their_digits(
+        cells.filter(is_other).to_pylist(), doubles.filter(is_other).to_pylist()
+    )
 
 
 def _keep_their_digits(cells: Iterable[str], values: list[float]) -> bool:
     for cell, value in zip(cells, values, strict=True):
-        if cell == repr(value):
-            continue
         digits = re.sub(r"\D", "", re.split(r"[eE][-+]?\d", cell)[0]).strip("0")
+        if len(digits) <= 15 and sys.float_info.min < abs(value) < np.inf:
+            continue
         # 0.10000000000000001 is how some programs print the double 0.1.
         printed = Decimal(f"{value:.{max(len(digits) - 1, 0)}e}").as_tuple().digits
         if not np.isfinite(value) or "".join(map(str, printed)).strip("0") != digits:
