@@ -52,6 +52,8 @@ def find_totals(X: Floats) -> Totals:
         sure += rest[_subtotals(X[rest])].tolist()
         rest = np.delete(rows, sure)
         grand = _grand_total(X[rest])
+        if not (sure or any(grand)) and _mean_evidence(X[-1], X[:-1]) >= _SUSPECT:
+            return Totals([], [len(X) - 1])
     return Totals(sorted(sure + rest[grand.sure].tolist()), rest[grand.suspected].tolist())
 
 
@@ -155,6 +157,8 @@ def _sum_evidence(row: Floats, parts: Floats) -> float:
     closeness = np.log10(size / np.maximum(2 * miss, np.maximum(step, _PRECISION * size)))
     # With both signs a sum is no larger than its parts, and any of them could have matched it.
     rivals = np.log10(1 + np.count_nonzero(sizes >= size, axis=0))
+    # Changes in a series add up to one of them exactly, however many digits they have.
+    closeness = np.where(lead > 1, closeness, np.minimum(closeness, 3))
     # People choose numbers such as 1, 2, 3 or 10, 20, 30 far more often than chance would.
     of_two = np.where(count == 2, 1, 0)
     each = (closeness + np.clip(2 * np.log10(lead), 0, 2) - rivals - of_two)[is_sum]
