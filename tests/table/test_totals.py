@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nullproof._core.errors import InputError
-from nullproof._table.options import ReadOptions, Remarks
-from nullproof._table.read import read_file
+from nullproof._core.errors import DataWarning, InputError
+from nullproof._table.options import ReadOptions
+from nullproof._table.read import read_file, read_table
 from nullproof._table.streams import text_parts
 from nullproof._table.streams.scan import scan
-from nullproof._table.total_rows import warn_of_totals
 from nullproof._table.totals import find_totals
 
 
@@ -94,6 +93,7 @@ def test_subtotals(csv, is_above, grand):
         [[1, 2, 3], [10, 20, 30]],
         [[0, 1, 2, 3], [0, 10, 20, 30], [0, 1.5, 3, 4.5]],
         [[1, 2, 3, 6], [2, 4, 6, 12]],
+        [[0, 99999, 1, 0, 1, 99999]],
         [2.0 ** np.arange(14)],
         [[1, 1, 2, 3, 5, 8, 13, 21]],
         [np.repeat([1.25, 7.5, 3.75, 9.1], 2), np.repeat([17, 23, 41, 5], 2)],
@@ -114,6 +114,12 @@ def test_small_whole_numbers_seldom_pass_for_a_total():
 def test_a_last_row_of_data_that_equals_the_median_stays():
     X = np.array([[1.25, 7], [9.5, 3], [4.75, 5], [4.75, 5], [8.1, 1], [2.3, 9], [4.75, 5]])
     assert find_totals(np.vstack([X, X.sum(axis=0)])).sure == [7]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_totals_with_all_their_digits(dtype):
+    X = np.random.default_rng(0).lognormal(size=(30, 2))
+    assert find_totals(np.vstack([X, X[::-1].sum(axis=0)]).astype(dtype)).sure == [30]
 
 
 def test_a_doubtful_total_is_kept_and_named(csv):
@@ -141,8 +147,12 @@ def test_a_stream_skips_or_refuses_a_total(csv, monkeypatch, at):
     assert sum(map(len, scan(path, ReadOptions(keep_totals=True)))) == 1001
 
 
-def test_a_typed_table_gets_a_warning():
-    warn_of_totals(SALES, ReadOptions(), remarks := Remarks())
-    assert not remarks.warnings
-    warn_of_totals(inserted(12, SUM), ReadOptions(), remarks)
-    assert "Kept row 13" in remarks.warnings[0]
+def test_a_typed_table_keeps_its_total_with_a_warning(tmp_path):
+    inserted(12, SUM).to_parquet(path := tmp_path / "t.parquet")
+    with pytest.warns(DataWarning, match="Kept row 13"):
+        assert len(read_table(path)) == 13
+    assert not read_file(path, keep_totals=True).warnings
+
+
+def test_read_table_can_keep_a_total(csv):
+    assert len(read_table(csv(inserted(12, SUM)), keep_totals=True)) == 13

@@ -20,6 +20,7 @@ from nullproof._table.layout import TextTable, find_table
 from nullproof._table.options import FilePath, MissingMarkers, ReadOptions, Remarks
 from nullproof._table.parquet_folder import read_folder
 from nullproof._table.source import decode, load_bytes, naming
+from nullproof._table.total_rows import warn_of_totals
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def read_table(
     sheet: str | int | None = None,
     day_first: bool | None = None,
     text: str | Collection[str] | None = None,
+    keep_totals: bool = False,
 ) -> pd.DataFrame:
     """Read delimited text, Excel, Parquet, Feather, JSON lines, SPSS, Stata or SAS.
 
@@ -63,7 +65,8 @@ def read_table(
     Parameters
     ----------
     path
-        The file, whose content decides the format, or a folder of Parquet files.
+        The file, whose content decides the format, or a folder of Parquet files. It may be
+        compressed, and "-" is standard input.
     na
         Markers of missing values, beside the usual ones (empty, NA, N/A, NaN, null, ?, #N/A):
         one, a list, or a mapping from column to markers. An entry "COL=VALUE" is for one column.
@@ -84,6 +87,8 @@ def read_table(
         Whether 01/02/2024 is the first of February.
     text
         Columns to keep as written, such as postal codes.
+    keep_totals
+        Take a row that sums or averages others as data. By default it is skipped, with a warning.
 
     Returns
     -------
@@ -102,7 +107,10 @@ def read_table(
         Of a suspected sentinel, words among numbers, a first row taken as data, and the like.
     """
     reading = _read(
-        path, ReadOptions(na, sep, decimal, encoding, header, skip_rows, sheet, day_first, text)
+        path,
+        ReadOptions(
+            na, sep, decimal, encoding, header, skip_rows, sheet, day_first, text, keep_totals
+        ),
     )
     for sentence in reading.warnings:
         warnings.warn(sentence, DataWarning, stacklevel=2)
@@ -150,6 +158,7 @@ def typed_format(start: bytes) -> TypedFormat | None:
 def _of_typed(kind: TypedFormat, source: bytes | Path, options: ReadOptions) -> Reading:
     warn_unused(options, kind.unused_options, kind.name, remarks := Remarks())
     table, original = kind.read(source, options, remarks)
+    warn_of_totals(table, options, remarks)
     lines = np.arange(1, len(table) + 1)
     return Reading(table, remarks.notes, remarks.warnings, lines, None, {}, original)
 

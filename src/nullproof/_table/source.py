@@ -9,7 +9,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, TextIO, cast
@@ -145,10 +145,6 @@ def _damage_named(packing: str) -> Iterator[None]:
         if getattr(error, "errno", None):  # the disk's fault, and not the file's
             raise
         raise InputError(f"The {packing} file is damaged or cut short ({error}).") from None
-
-
-def gzip_damage_named() -> AbstractContextManager[None]:
-    return _damage_named("gzip")
 
 
 def _read_bounded(stream: IO[bytes], limit: int) -> bytes:

@@ -69,7 +69,7 @@ def _matrix(columns: Iterable[Floats], rows: int) -> Floats:
 
 def _typed_matrix(table: pd.DataFrame) -> Floats:
     found = (typed_numbers(column) for _, column in table.items())
-    return _matrix((own for own in found if own is not None), len(table))
+    return _matrix((own.astype(float) for own in found if own is not None), len(table))
 
 
 def _written_numbers(columns: Mapping[str, pa.Array], options: ReadOptions) -> Iterator[Floats]:

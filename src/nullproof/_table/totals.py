@@ -21,7 +21,7 @@ _LARGEST_GROUP = 1024
 _MOST_STATISTICS = 8
 _FEWEST_PARTS = 3
 _SURE, _SUSPECT = 4.0, 2.5
-_PRECISION = 1e-9
+_PRECISION, _SINGLE_PRECISION = 1e-9, 2e-7
 _STEPS = 10.0 ** np.arange(-8, 7)
 
 
@@ -64,7 +64,8 @@ def outweighing_cells(X: Floats) -> Mask:
     """
     sizes = np.where(np.isfinite(X), np.abs(X), 0)
     is_long = np.count_nonzero(sizes, axis=0) >= 100
-    return is_long & (2.001 * sizes >= sizes.sum(axis=0))
+    with np.errstate(over="ignore"):
+        return is_long & (sizes >= sizes.sum(axis=0) / 2.001)
 
 
 def _grand_total(X: Floats) -> Totals:
@@ -149,11 +150,13 @@ def _sum_evidence(row: Floats, parts: Floats) -> float:
     step, count = _steps(parts), np.count_nonzero(sizes > 0, axis=0)
     miss = np.abs(row - total)
     # The total may be rounded, and so may its parts.
-    is_close = _is_near(row, total) & (miss <= _steps(row[None]) / 2 + step * np.sqrt(count))
+    rounding = _steps(row[None]) / 2 + step * np.sqrt(count) + _SINGLE_PRECISION * size
+    is_close = _is_near(row, total) & (miss <= rounding)
     lead = size / np.nanmax(sizes, axis=0)
     # Each dose of 1, 2, 4, 8 is nearly the sum of those before.
     is_doubling = (np.abs(lead - 2) < 0.1) & (miss > _PRECISION * size)
-    is_sum = is_close & (count > 1) & ~is_doubling
+    # Two of a code such as 99999 dwarf the rest, and so each is nearly the sum of all others.
+    is_sum = is_close & (count > 1) & ~is_doubling & (np.abs(lead - 1) > 1e-3)
     closeness = np.log10(size / np.maximum(2 * miss, np.maximum(step, _PRECISION * size)))
     # With both signs a sum is no larger than its parts, and any of them could have matched it.
     rivals = np.log10(1 + np.count_nonzero(sizes >= size, axis=0))

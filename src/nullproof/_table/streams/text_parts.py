@@ -93,7 +93,7 @@ def text_sources(
     remarks = Remarks()
     with naming(shown):
         with path.open("rb") as file:
-            if packing := packing_of(file):
+            if packing := packing_of(file):  # packed twice, or it would be unpacked by now
                 raise Unstreamable(f"To be streamed, this {packing} file must be unpacked.")
             refuse_foreign(file.read(BLOCK_BYTES))
         blocks = list(_blocks(path))
