@@ -48,6 +48,10 @@ def test_labels_are_not(forms):
     assert not measurements_among(written(*forms))
 
 
+def test_the_example_shows_what_is_wrong():
+    assert measurements_among(["3", "29", "2,485"]) == ["2,485"]
+
+
 def test_a_frame_with_measurements_as_text_is_refused():
     table = table_of(written("USD {}.5"))
     with pytest.raises(InputError, match=r"'dose' holds measurements.*'USD 10.5'.*ignore="):

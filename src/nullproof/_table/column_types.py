@@ -121,7 +121,8 @@ def measurements_among(texts: Sequence[str]) -> list[str]:
     ]
     if sum(map(len, found)) < 0.8 * len(texts) or _are_codes(texts):
         return []
-    return [own[0] for own in found if own][:3]
+    # The longest of each form shows most, such as a thousands separator.
+    return [max(own, key=len) for own in found if own][:3]
 
 
 def _are_codes(texts: list[str]) -> bool:
