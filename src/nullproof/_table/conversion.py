@@ -40,7 +40,7 @@ class Converter:
 
     def _examine(self, name: str, cells: pa.Array) -> TextColumn:
         observed = ~self.missing.among_text(cells, name, usual=name not in self.as_text)
-        markers = set(cells.filter(~observed).unique().to_pylist())
+        markers = set() if observed.all() else set(cells.filter(~observed).unique().to_pylist())
         cells = cells if observed.all() else cells.filter(observed)
         column = TextColumn(self.source, name, cells, np.flatnonzero(observed), markers)
         if name not in self.as_text | self.words:

@@ -1,8 +1,10 @@
 """Numbers as people write them: either decimal mark, grouped thousands, signs and units."""
 
 import re
+from collections import Counter
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -42,7 +44,6 @@ _UNIT = re.compile(
     rf"[-+−(]?({MONEY})\s?[-0-9.,].*|[-+−(]?[0-9.,][0-9.,{_SPACERS}]*?"
     rf"(?:\s?(%|{_CURRENCY}|°[CF]?)|\s([^\W\d][^\s\d]*)|({MEASURE}|{MONEY}))"
 )
-_AFFIXES = rf"^([-+−(]?)(?:{MONEY} ?)?([-0-9.,{_SPACERS}]*[0-9]\)?)(?: ?[%$€£¥₹]| \pL+|{MEASURE})?$"
 #: So few values of 5mg, 10mg and so on are the levels of a category.
 FEW_LEVELS = 10
 _is_number = re.compile(ANY_NUMBER).fullmatch
@@ -125,10 +126,14 @@ def spellings(cells: pa.Array, decimal: str | None) -> dict[str, pa.Array]:
     return {mark: _respell(cells, mark) for mark in marks if all_match(cells, _NUMBER[mark])}
 
 
-def _respell(cells: pa.Array, decimal: str) -> pa.Array:
+def _with_point(cells: pa.Array, decimal: str) -> pa.Array:
     if any_holds(cells, grouping := "," if decimal == "." else "."):
         cells = pc.replace_substring(cells, grouping, "")
-    cells = pc.replace_substring(cells, ",", ".")
+    return pc.replace_substring(cells, ",", ".")
+
+
+def _respell(cells: pa.Array, decimal: str) -> pa.Array:
+    cells = _with_point(cells, decimal)
     if plain_floats(cells) is not None:
         return cells
     cells = pc.replace_substring_regex(cells, f"[{_SPACERS}]", "")
@@ -139,14 +144,19 @@ def lenient_floats(cells: pa.Array, decimal: str | None) -> Floats | None:
     """NaN for what is no number under the commoner decimal mark, or None if most is none."""
     if decimal != "," and (floats := plain_floats(cells)) is not None:
         return floats.to_numpy()
-    if 2 * matches(_without_affixes(cells[:50]), ANY_NUMBER).true_count <= len(cells[:50]):
+    # Patterns are slow on a long column, so a sample settles the unit and the mark.
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 100))
+    found = (_UNIT.fullmatch(cell) for cell in sample.to_pylist())
+    units = Counter(own[own.lastindex or 0] if own else "" for own in found)
+    if unit := units.most_common(1)[0][0]:
+        cells, sample = (
+            pc.utf8_trim_whitespace(pc.replace_substring(own, unit, "")) for own in (cells, sample)
+        )
+    fits = {mark: matches(sample, _NUMBER[mark]).true_count for mark in decimal or ".,"}
+    mark = max(fits, key=fits.__getitem__)
+    if 2 * fits[mark] <= len(sample):
         return None
-    cells = _without_affixes(cells)
-    fits = {mark: matches(cells, _NUMBER[mark]) for mark in decimal or ".,"}
-    mark = max(fits, key=lambda mark: fits[mark].true_count)
-    plain = _respell(pc.if_else(fits[mark], cells, "nan"), mark)
-    return plain.cast(pa.float64()).to_numpy()
-
-
-def _without_affixes(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(cells, _AFFIXES, r"\1\2")
+    if (floats := plain_floats(_with_point(cells, mark))) is None:
+        spelled = pc.if_else(matches(cells, _NUMBER[mark]), cells, "nan")
+        floats = _respell(spelled, mark).cast(pa.float64())
+    return floats.to_numpy()

@@ -13,7 +13,10 @@ from nullproof._core.errors import Unstreamable
 from nullproof._table import numbers
 from nullproof._table.markers import MissingValues, typed_numbers
 from nullproof._table.options import ReadOptions, Remarks, numbered
-from nullproof._table.totals import MOST_COLUMNS, find_totals, outweighing_cells
+from nullproof._table.totals import LONG, find_totals, outweighing_cells
+
+#: How many numeric columns are looked at. The longer the table, the more each of them tells.
+_MOST_COLUMNS, _COLUMNS_IF_LONG = 40, 8
 
 
 def written_totals(
@@ -64,7 +67,8 @@ def _warn_of_kept(place: str, remarks: Remarks) -> None:
 
 
 def _matrix(columns: Iterable[Floats], rows: int) -> Floats:
-    return np.column_stack([np.empty((rows, 0)), *islice(columns, MOST_COLUMNS)])
+    most = _COLUMNS_IF_LONG if rows > LONG else _MOST_COLUMNS
+    return np.column_stack([np.empty((rows, 0)), *islice(columns, most)])
 
 
 def _typed_matrix(table: pd.DataFrame) -> Floats:

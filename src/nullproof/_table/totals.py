@@ -13,10 +13,8 @@ import numpy as np
 
 from nullproof._core.arrays import Floats, Mask
 
-#: Callers pass no more columns than this.
-MOST_COLUMNS = 40
 #: Subtotals and rows of statistics belong to sheets made by hand, so longer tables are spared.
-_MOST_ROWS_BY_HAND = 20_000
+LONG = 20_000
 _LARGEST_GROUP = 1024
 _MOST_STATISTICS = 8
 _FEWEST_PARTS = 3
@@ -44,7 +42,7 @@ def find_totals(X: Floats) -> Totals:
     if len(X) <= _FEWEST_PARTS or not X.shape[1]:
         return Totals([], [])
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of empty columns
-        if len(X) > _MOST_ROWS_BY_HAND:
+        if len(X) > LONG:
             return _grand_total(X)
         rows = np.arange(len(X))
         sure = _closing_statistics(X)
