@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
 import xlsxwriter
@@ -84,6 +85,13 @@ def test_a_format_is_written_and_read(run, penguins, ending):
 def test_a_format_is_only_read(penguins, write):
     write(penguins[["flipper", "mass"]], "table")
     assert read_table("table").sum().tolist() == penguins[["flipper", "mass"]].sum().tolist()
+
+
+def test_text_is_read_as_polars_stores_it(tmp_path):
+    table = pa.table({"town": pa.array(["Bonn", "Pau"], pa.string_view())})
+    with pa.ipc.new_file(tmp_path / "table", table.schema) as writer:
+        writer.write_table(table)
+    assert read_table(tmp_path / "table")["town"].tolist() == ["Bonn", "Pau"]
 
 
 def test_a_workbook_keeps_merged_cells_and_every_digit(run, penguins):
