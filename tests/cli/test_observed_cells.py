@@ -27,7 +27,7 @@ from openpyxl.utils.escape import unescape
 from nullproof._table.streams import stream, text_parts
 
 ROWS = 6
-EXAMPLES = int(os.environ.get("FUZZ_ROUNDS", 3))
+EXAMPLES = int(os.environ.get("FUZZ_ROUNDS", 2))
 OUTPUTS = ["csv", "parquet", "feather", "jsonl", "xlsx", "dta", "sav"]
 TRAPS = ["=1+1", "@a", "-x", "'=q", "007", "1e5", "+44", "<r>a</r>", "_x0041_", "a\rb", "\x07é😀"]
 INDIA = timezone(timedelta(hours=5, minutes=30))

@@ -50,7 +50,7 @@ def _within_limits(data: bytes) -> pa.Table:
     kept, cells, size = [], 0, 0
     for batch in batches:
         check_limit(cells := cells + batch.num_rows * batch.num_columns, MAX_CELLS, "cells")
-        check_limit(size := size + batch.nbytes, MAX_BYTES, "unpacked bytes")
+        check_limit(size := size + batch.get_total_buffer_size(), MAX_BYTES, "unpacked bytes")
         kept.append(batch)
     return pa.Table.from_batches(kept, reader.schema)
 
