@@ -223,10 +223,11 @@ def assert_inside(values, low, high, errors):
 def new_rows(case):
     """A repair, and its cells in other company, so that some rows break the columns' relations."""
     rows = case.design(next(case.repairs(2)))[:8]
-    mixed = rows.copy()
+    mixed, largest = rows.copy(), case.design(next(case.repairs(2))).max(axis=0)
     grouped = [column for group in case.groups or [] for column in group]
     for column in set(range(case.X.shape[1])) - set(grouped):
         mixed[:, column] = np.roll(rows[:, column], column + 1)
+        mixed[0, column] = largest[column]
     return np.vstack([rows, mixed])
 
 

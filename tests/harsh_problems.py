@@ -96,30 +96,35 @@ def harsh_case(kind, hardship, seed):
     elif hardship == "repeated":
         cells[:, 3:] = cells[:, 3 + rng.integers(2, size=rows - 3)]
     elif hardship in TINY:
-        cells = np.concatenate([cells, _tiny_columns(hardship, rows, rng)], axis=2)
+        incomplete = np.isnan(case.X).any(axis=1).argmax()
+        cells = np.concatenate([cells, _tiny_columns(hardship, rows, incomplete, rng)], axis=2)
     case.X, case.low, case.high = cells
     return case
 
 
-def _tiny_columns(hardship, rows, rng):
-    """With their bounds. Some come with a direction that only an incomplete row pins down."""
-    few = rng.random(rows) < 0.3
+def _tiny_columns(hardship, rows, incomplete, rng):
+    """With their bounds. Most come with a direction that only an incomplete row pins down.
+
+    Values are multiples of a power of two, so that sums are exact.
+    """
+    few = rng.random(rows) < 0.2
     few[-2:] = True
+    column = np.where(few, rng.integers(1, 30, rows) / 8, 0.0)
     if hardship == "p_values":
-        column = 10.0 ** -rng.uniform(0, 40, rows)
-    else:
-        column = np.where(few, rng.integers(1, 30, rows) / 10, 0.0)
-    if hardship == "at_mean":
-        # Equal steps up and down, so that centring leaves only rounding of the other cells.
-        column[few] -= column[few].mean()
-        column += 67.94
-        column -= column.mean() * (rng.random() < 0.5)
+        column = np.where(few, rng.random(rows), 10.0 ** -rng.uniform(12, 40, rows))
+    elif hardship == "at_mean":
+        # What rounding leaves of a value at the mean, once that is subtracted.
+        column = np.where(few, column * (-1) ** np.cumsum(few), 2.0**-48)
+    company = rng.choice(["none", "lone", "lone", "twin", "total", "total"])
     columns = [column]
-    if rng.random() < 0.5:
+    if company == "lone":
+        columns.append(np.where(np.arange(rows) == incomplete, rng.choice([1, 1, 1e-20]), 0.0))
+    elif company == "twin" or (company == "total" and hardship == "p_values"):
         columns.append(2 * column)
-    if rng.random() < 0.5:
-        columns.append(np.where(np.arange(rows) == rng.integers(3), rng.choice([1, 1e-20]), 0.0))
+    elif company == "total":
+        columns += [base := rng.integers(8, 40, rows) / 8, base + column]
     cells = np.stack([np.column_stack(columns)] * 3)
-    if rng.random() < 0.5:
-        cells[:, rng.integers(3), 0] = np.nan, column.min(), column.max()
+    # A hole could put p-values off their twins by less than the digits that count.
+    if (company == "none" or (company != "lone" and hardship != "p_values")) and rng.random() < 0.7:
+        cells[:, incomplete, 0] = np.nan, column.min(), column.max()
     return cells

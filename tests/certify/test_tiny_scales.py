@@ -7,7 +7,7 @@ import stress
 from brute_force import assert_true_ranges
 from harsh_problems import TINY, HarshCase, harsh_case
 
-from nullproof import check
+from nullproof import CertainLinearRegression, check
 
 pytestmark = pytest.mark.filterwarnings("ignore::nullproof.DataWarning")
 
@@ -19,12 +19,12 @@ def mostly_at_the_mean(rng, rows, mean):
 
 @pytest.mark.parametrize("layer", [stress.on_arrays, stress.on_a_table])
 @pytest.mark.parametrize("hardship", TINY)
-@pytest.mark.parametrize("seed", range(4))
-def test_against_brute_force(layer, hardship, seed):
-    case = harsh_case("squared", hardship, seed)
-    case.strength = 0.0
-    proof = layer(case, np.random.default_rng(seed), {"budget": 5})
-    stress.assert_verdict_follows(proof, 0.01)
+def test_against_brute_force(layer, hardship):
+    for seed in range(16 if layer is stress.on_arrays else 4):
+        case = harsh_case("squared", hardship, seed)
+        case.strength = 0.0
+        proof = layer(case, np.random.default_rng(seed), {"budget": 2})
+        stress.assert_verdict_follows(proof, 0.01)
 
 
 def test_a_level_that_only_an_incomplete_row_has_stays_open():
@@ -74,3 +74,30 @@ def test_a_cell_whose_bounds_round_to_a_point_has_true_ranges(pinned):
     low, high = np.tile([0, 3.0], (30, 1)), np.tile([1e-20, 7], (30, 1))
     case = HarshCase("squared", X, y, 0.0, low=low, high=high)
     assert_true_ranges(case, case.fit(budget=5), points=2)
+
+
+def test_large_cells_of_one_relation_do_not_blur_another():
+    rng = np.random.default_rng(0)
+    start, span = rng.integers(0, 10**8, 30), rng.integers(0, 9, 30) / 8
+    X = np.column_stack([start, span, start + span, [np.nan, *span[1:]]])
+    model = CertainLinearRegression(budget=2).fit(X, span + rng.normal(size=30))
+    low, high = model.predict_range([[1e8, 0.5, 1e8 + 0.5, 0.5 + gap] for gap in (0, 1e-4)])
+    assert np.isfinite(high - low).tolist() == [True, False]
+
+
+def test_one_quantity_in_three_units_has_finite_true_ranges():
+    rng = np.random.default_rng(0)
+    z, megabytes = np.append(np.nan, rng.normal(size=19)), rng.integers(1, 30, 20)
+    X = np.column_stack([z, megabytes, megabytes * 2**20, megabytes * 2**23])
+    case = HarshCase("squared", X, megabytes + rng.normal(size=20), 0.0)
+    assert np.isfinite((model := case.fit(budget=2)).coef_range_).all()
+    assert_true_ranges(case, model, points=3)
+
+
+@pytest.mark.parametrize("outlier", [1e9, 1e10, 1e11, 1e12])
+def test_an_incomplete_row_of_huge_leverage_has_true_ranges(outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 3))
+    X[0, :2] = np.nan, outlier
+    case = HarshCase("squared", X, rng.normal(size=20), 0.0)
+    assert_true_ranges(case, case.fit(budget=2), points=3)

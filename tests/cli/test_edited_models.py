@@ -189,6 +189,37 @@ def test_an_added_ellipsoid_fails_even_if_it_cuts_only_between_the_training_rows
     assert not saved.verifies(document)
 
 
+def test_a_huge_axis_does_not_hide_a_missing_one(saved):
+    document = copy.deepcopy(saved.document)
+    ellipsoids = document["model"]["models"][0]["ellipsoids"]
+    axes = np.zeros_like(ellipsoids[0]["axes"])
+    axes[-1] = 1e25 * np.random.default_rng(0).normal(size=axes.shape[1])
+    ellipsoids.append(ellipsoids[0] | {"axes": axes.tolist(), "scale": [0.0] * len(axes)})
+    assert not saved.verifies(document)
+
+
+def test_a_column_that_was_left_out_cannot_be_hidden(tmp_path):
+    saved = Saved.of(clinic("linear").assign(pay=np.nan), MODELS["linear"], tmp_path / "model.json")
+    assert saved.verifies(saved.document)
+    assert not saved.verifies(edited(saved.document, ("data", "left_out"), lambda _: {}))
+
+
+def test_a_large_intercept_does_not_let_another_model_borrow_the_proof(tmp_path):
+    table = clinic("linear").drop(columns="ward")
+    saved = Saved.of(table.assign(y=table["y"] + 1.7e12), MODELS["linear"], tmp_path / "model.json")
+    document = edited(saved.document, ("model", "models", 0, "coef", 0), lambda w: w + 1)
+    saved.verifies(document)
+    outcome = verify(load_model(saved.path), UserTable.of_frame(saved.table))
+    assert "regret_upper" in " ".join(outcome["model_problems"])
+
+
+def test_p_values_with_a_large_one_in_an_incomplete_row_verify(tmp_path):
+    table = clinic("linear").assign(p=10.0 ** -np.random.default_rng(0).uniform(14, 34, 24))
+    table.loc[3, "p"] = 0.04
+    saved = Saved.of(table, MODELS["linear"], tmp_path / "model.json")
+    assert saved.verifies(saved.document)
+
+
 def test_a_model_that_is_sound_under_another_scaling_fails(tmp_path, monkeypatch):
     """A huge scale hides the column from a penalised model, and so its holes too."""
     table, options = clinic("logistic").drop(columns="ward"), MODELS["logistic"]
@@ -207,7 +238,7 @@ def test_a_model_that_is_sound_under_another_scaling_fails(tmp_path, monkeypatch
 )
 def test_a_giant_row_does_not_make_a_regret_pass_for_rounding(tmp_path, path):
     table = clinic("linear").drop(columns="ward")
-    table.loc[0, ["age", "y"]] = 1e7, -1e7
+    table.loc[0, ["age", "y"]] = 1e9, -1e9
     saved = Saved.of(table, MODELS["linear"], tmp_path / "model.json")
     assert saved.document["verdict"] == "certain"
     assert saved.verifies(saved.document)

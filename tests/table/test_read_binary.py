@@ -235,3 +235,13 @@ def test_markers_match_numbers_of_any_type(column):
     blanked = missing.blank_typed(column, "x")
     assert pd.isna(blanked[0])
     assert blanked.astype(object)[1] == column.astype(object)[1]
+
+
+def test_sentinels_are_suspected_in_numbers_of_any_type(tmp_path):
+    level = pd.Categorical([-999, 1, 2, 3])
+    pd.DataFrame({"level": level, "narrow": [-99.9, 1, 2, 3]}).astype({"narrow": "f4"}).to_feather(
+        tmp_path / "t"
+    )
+    first, second = read_file(tmp_path / "t").warnings
+    assert "--na=-999," in first
+    assert "--na=-99.9," in second

@@ -156,3 +156,14 @@ def test_a_typed_table_keeps_its_total_with_a_warning(tmp_path):
 
 def test_read_table_can_keep_a_total(csv):
     assert len(read_table(csv(inserted(12, SUM)), keep_totals=True)) == 13
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_model_trained_with_its_total_verifies(run, csv, tmp_path, monkeypatch, is_recorded):
+    path, model = csv(inserted(12, SUM)), tmp_path / "m.json"
+    with monkeypatch.context() as patch:
+        if not is_recorded:  # as the first release read it
+            patch.setattr("nullproof._table.layout.written_totals", lambda *_: [])
+        options = ["--keep-totals"] if is_recorded else []
+        run("check", path, "--target", "y", "--save", model, *options)
+    assert run("verify", model, path).exit_code == 0

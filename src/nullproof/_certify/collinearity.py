@@ -88,9 +88,10 @@ def cell_noise(A: Floats, shift: Floats | float = 0.0) -> Floats:
 def leaves_span(A: Floats, noise: Floats, null: Floats) -> Mask:
     """Rows whose score moves along a column of `null`, by more than their `noise` explains.
 
-    Only the cells in a relation count, each by its own size. So neither a column's units nor its
-    other values can sway the answer.
+    Only the cells in a relation count, each by its own size. So a column's units cannot
+    sway the answer, and no scale that is tiny by chance can turn the test off.
     """
+    null = null / column_norms(null)
     return ~np.all(np.abs(A @ null) <= noise @ np.abs(null), axis=1)
 
 

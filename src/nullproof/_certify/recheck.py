@@ -1,7 +1,7 @@
 """Prove a stored model's claims again from the data, trusting none of its numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.problem import Model, Problem
 from nullproof._certify.ranges.containment import region_holds
 from nullproof._certify.ranges.region import Region
-from nullproof._certify.rows import EPSILON
 from nullproof._certify.search import Settings
 from nullproof._certify.task import Task
 from nullproof._core.arrays import Floats
@@ -49,8 +48,8 @@ class _Noise(NamedTuple):
     def of(cls, problem: Problem[Model], model: Model) -> "_Noise":
         below, above = np.nan_to_num(problem.brackets(model, [problem.plausible])[0], posinf=0.0)
         loss = min(float(below), problem.baseline)
-        width = min(abs(float(above - below)), PRECISION * problem.baseline)
-        return cls(loss, width + EPSILON * problem.baseline)
+        # The bracket allows for far more rounding than there ever is.
+        return cls(loss, min(abs(float(above - below)), PRECISION * problem.baseline) / 10)
 
     def above(self, upper: float) -> float:
         """The largest proved bound that confirms a claimed one."""
@@ -74,7 +73,7 @@ def recheck(estimator: Any, X: Any, y: Any, *, low: Any = None, high: Any = None
     checks, faults = [], _false_summaries(estimator, task)
     with repeatable():
         for at, problem in enumerate(task.problems()):
-            by_fitting = partial(_upper_of_fit, estimator, refitted, at)
+            by_fitting = partial(_upper_of_fit, problem, estimator, refitted, at)
             if is_linear:
                 region = estimator._known_regions()[at]
                 model = fresh._objective.weights(region.coef, region.intercept)
@@ -95,7 +94,7 @@ def _prove_again(
     model: Model,
     stored: Certificate,
     settings: Settings,
-    proofs: list[Any],
+    proofs: Sequence[Callable[[float], float]],
 ) -> Recheck:
     """The stored witnesses serve as hints: each is checked against its bounds and refitted.
 
@@ -142,22 +141,36 @@ def _upper_bound(problem: Problem[Model], model: Model, settings: Settings, targ
     return upper
 
 
-def _upper_of_fit(estimator: Any, refitted: Callable[[], Any], at: int, target: float) -> float:
+def _upper_of_fit(
+    problem: Problem[Any], estimator: Any, refitted: Callable[[], Any], at: int, target: float
+) -> float:
     """The bound from fitting again, if that gives the stored model but for rounding."""
-    stored, found = (_numbers(own, at) for own in (estimator, refitted()))
-    same = all(
-        old.shape == new.shape
-        and np.all(np.abs(old - new) <= _ROUNDING * np.abs(new).max(initial=0.0))
-        for old, new in zip(stored, found, strict=True)
-    )
+    if isinstance(problem, LinearProblem):
+        same = _same_line(problem, estimator._lines()[at], refitted()._lines()[at])
+    else:
+        rows = problem.table.rules.fill(problem.table.X)
+        same = _same_function(rows, estimator._models[at], refitted()._models[at])
     return refitted()._certificates[at].regret_upper if same else np.inf
 
 
-def _numbers(estimator: Any, at: int) -> list[Floats]:
-    if isinstance(estimator, LinearModel):
-        return [np.append(*estimator._lines()[at])]
-    model: KernelModel = estimator._models[at]
-    return [model.points, np.append(model.coefficients, model.intercept)]
+def _same_line(
+    problem: LinearProblem, stored: tuple[Floats, float], found: tuple[Floats, float]
+) -> bool:
+    """Whether no score of any repair differs by more than rounding, beside a row's usual error."""
+    old, new = (problem.objective.weights(*line) for line in (stored, found))
+    size = np.abs(np.vstack([problem.holes.low, problem.holes.high, problem.complete.magnitude]))
+    moved = old != new
+    usual = np.sqrt(_Noise.of(problem, new).loss / problem.rows)
+    return bool(size.max(axis=0)[moved] @ np.abs(old - new)[moved] <= _ROUNDING * usual)
+
+
+def _same_function(rows: Floats, stored: KernelModel, found: KernelModel) -> bool:
+    pairs = (stored.points, found.points), (stored.coefficients, found.coefficients)
+    return all(
+        old.shape == new.shape
+        and np.all(np.abs(old - new) <= _ROUNDING * np.abs(new).max(initial=0.0))
+        for old, new in pairs
+    ) and np.allclose(stored.scores(rows), found.scores(rows), rtol=0.0, atol=100 * _ROUNDING)
 
 
 def _ranges_hold(problem: LinearProblem, stored: Region, settings: Settings) -> bool:
@@ -199,12 +212,13 @@ def _discrepancies(
     if found.verdict != stored.verdict and stored.verdict != "undecided" and not is_weaker:
         problems.append(f"The stored verdict is {stored.verdict}, but it is now {found.verdict}.")
     precision = PRECISION * found.baseline_loss
-    # A file may hold the precision in place of a lower threshold. The verdict is held to the lower.
+    # A file may hold the precision in place of a lower threshold. The verdict must hold at both.
     thresholds = found.threshold, max(found.threshold, precision)
     least_attained = attained * (1 - _UNDERSTATED) - precision
     confirmed = {
         "baseline_loss": math.isclose(stored.baseline_loss, found.baseline_loss, rel_tol=_ROUNDING),
-        "threshold": any(math.isclose(stored.threshold, t, rel_tol=_ROUNDING) for t in thresholds),
+        "threshold": any(math.isclose(stored.threshold, t, rel_tol=_ROUNDING) for t in thresholds)
+        and (stored.verdict != "not_certain" or stored.threshold < stored.unavoidable_regret),
         "regret_lower": noise.below(stored.regret_lower) <= attained
         and least_attained <= stored.regret_lower,
         "unavoidable_regret": noise.below(stored.unavoidable_regret) <= found.unavoidable_regret,

@@ -7,8 +7,6 @@ from nullproof._cli.options import check_report
 from nullproof._core.errors import InputError
 from nullproof._core.files import check_output
 
-_NOT_CSV = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".gz")
-
 
 @dataclass(frozen=True)
 class CheckFiles:
@@ -24,7 +22,7 @@ class CheckFiles:
     def __post_init__(self) -> None:
         if self.key is not None and self.worksheet is None:
             raise InputError("--key names a column for the worksheet. Add --plan todo.csv.")
-        if self.plan and self.plan.suffix.lower() in _NOT_CSV:
+        if self.plan and not _is_csv(self.plan):
             raise InputError(f"--plan writes CSV. Name it {self.plan.with_suffix('.csv')}.")
         if self.worksheet:
             check_output(self.worksheet, {"the table": self.data})
@@ -42,5 +40,14 @@ class CheckFiles:
         """Where the plan goes. A workbook is left as it is, and gets a CSV file beside it."""
         if self.plan or not self.answers:
             return self.plan and self.plan.expanduser()
-        is_csv = self.answers.suffix.lower() not in _NOT_CSV
-        return (self.answers if is_csv else self.answers.with_suffix(".csv")).expanduser()
+        path = self.answers if _is_csv(self.answers) else self.answers.with_suffix(".csv")
+        return path.expanduser()
+
+
+def _is_csv(path: Path) -> bool:
+    from nullproof._table.outputs import format_of, is_packed
+
+    try:
+        return format_of(path) == "text" and not is_packed(path)
+    except InputError:
+        return False

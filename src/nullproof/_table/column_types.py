@@ -58,7 +58,7 @@ def stray_words(column: pd.Series) -> list[str]:
     """
     if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
         return []
-    tally = column.dropna().astype(str).value_counts(sort=False)
+    tally = column.dropna().map(str).value_counts(sort=False)
     return stray_among(list(tally.index), tally.tolist())
 
 

@@ -38,10 +38,10 @@ def fit_feature(column: Profile | None, choices: Choices) -> Feature | Reason:
     if moments.low == moments.high and column.seen == column.rows:
         return "constant"
     if choices.unbounded:
-        return _quantity(name, kind, moments, (-np.inf, np.inf), "unbounded")
+        return fit_quantity(name, kind, moments, (-np.inf, np.inf), "unbounded")
     if moments.low == moments.high:
         return _category(column, choices)
-    return _quantity(name, kind, moments, (moments.low, moments.high), "observed")
+    return fit_quantity(name, kind, moments, (moments.low, moments.high), "observed")
 
 
 def _category(column: Profile, choices: Choices) -> Category | Reason:
@@ -74,7 +74,7 @@ def _bounded(column: Profile, choices: Choices) -> Quantity:
             "times. Remove its bound: a missing category may take any of the column's levels."
         )
     bounds = interval(name, kind, choices.bounds[name])
-    return _quantity(name, kind, column.moments, bounds, "given")
+    return fit_quantity(name, kind, column.moments, bounds, "given")
 
 
 def interval(name: str, kind: Kind, ends: object) -> tuple[float, float]:
@@ -97,7 +97,7 @@ def _end(name: str, kind: Kind, end: object, open_end: float) -> float:
         raise InputError(f"Cannot use the bound: {error}") from None
 
 
-def _quantity(
+def fit_quantity(
     name: str, kind: Kind, moments: Moments, bounds: tuple[float, float], source: BoundsSource
 ) -> Quantity:
     if moments.low < moments.high:

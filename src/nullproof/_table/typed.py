@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api import types
@@ -12,7 +11,7 @@ from pandas.api import types
 from nullproof._table.arrow_cells import texts
 from nullproof._table.frames import has_long_integers
 from nullproof._table.header import distinct_names
-from nullproof._table.markers import MissingValues, warn_of_sentinels
+from nullproof._table.markers import MissingValues, typed_numbers, warn_of_sentinels
 from nullproof._table.options import ReadOptions, Remarks
 
 UNUSED_OPTIONS = ["sep", "decimal", "encoding", "header", "skip_rows", "sheet", "day_first"]
@@ -67,8 +66,8 @@ def with_options(
             column = missing.blank_typed(labellers[name](column), name)
         if name in as_text:
             column = _as_text(column, options)
-        elif column.dtype.kind in "iuf" or types.infer_dtype(column) == "decimal":
-            warn_of_sentinels(column.to_numpy(float, na_value=np.nan), name, remarks)
+        elif (values := typed_numbers(column)) is not None:
+            warn_of_sentinels(values, name, remarks)
         if column is not given:
             table[name] = column
     missing.report(remarks)

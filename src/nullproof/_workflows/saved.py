@@ -32,7 +32,7 @@ _SETTINGS = {
 _READING = {
     **dict.fromkeys(("na", "text"), ([str],)),
     **dict.fromkeys(("sep", "decimal", "encoding", "sheet"), str),
-    **dict.fromkeys(("header", "day_first"), bool),
+    **dict.fromkeys(("header", "day_first", "keep_totals"), bool),
     "skip_rows": int,
 }
 _FIELDS = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nullproof._table.fingerprint import kinds_used
 from nullproof._table.frames import listed
 from nullproof._workflows.coefficients import coefficient_ranges, coefficients
 from nullproof._workflows.saved import SavedModel
@@ -26,6 +27,9 @@ def contradictions(saved: SavedModel) -> list[str]:
         )
     if document["verdict"] != saved.estimator.certificate_.verdict:
         problems.append("The readable verdict differs from the model block's.")
+    used = kinds_used(saved.encoding, saved.target).keys()
+    if set(document["data"]["columns"]) - used != document["data"]["left_out"].keys():
+        problems.append("The columns listed as left out are not those that the model leaves out.")
     if edited := _edited_parameters(saved):
         problems.append(f"The settings or encoding differ from the model block: {listed(edited)}.")
     return problems

@@ -16,7 +16,7 @@ from nullproof._table.encoding_choices import Choices
 from nullproof._table.encoding_fit import sentinels_of
 from nullproof._table.encoding_stored import finite
 from nullproof._table.features import OTHER_LEVEL, Category, Quantity
-from nullproof._table.features_fit import _quantity
+from nullproof._table.features_fit import fit_quantity
 from nullproof._table.features_values import Kind, observed, sorted_levels, to_numbers
 from nullproof._table.fingerprint import column_digest, kinds_used
 from nullproof._table.frames import Columns, listed
@@ -40,7 +40,8 @@ def read_again(saved: SavedModel, read: Callable[..., UserTable]) -> UserTable:
     markers = {"trained_na": options.get("na", ())}
     others = {name: value for name, value in options.items() if name != "na"}
     first = None
-    for attempt in (markers | others, markers) if others else ():
+    # The first release told a total by its label alone, and trained on any other.
+    for attempt in (markers | others, markers | others | {"keep_totals": True}, markers):
         with suppress(InputError):
             table = read(**attempt)
             if not _changes(saved, _columns(saved, table)):
@@ -64,9 +65,10 @@ def verify(saved: SavedModel, table: UserTable) -> dict[str, Any]:
         if not (unproved := _false_encoding(saved, columns)):
             try:
                 certificate, unproved = _recheck(saved, columns)
+                unproved += narrowed_ranges(saved)
             except InputError as error:
                 unproved = [f"The model does not fit the data: {error}"]
-        problems += unproved + narrowed_ranges(saved)
+        problems += unproved
     return {
         "verified": not (changes or problems),
         "data_problems": changes,
@@ -115,6 +117,8 @@ def _recheck(saved: SavedModel, columns: Columns) -> tuple[Any, list[str]]:
         if not (0 <= answer.row < len(X) and np.isnan(X[answer.row, starts[answer.column]])):
             raise InputError(f"an answer for {answer.column!r} is not about a missing cell.")
     X, limits = apply_answers(X, saved.encoding, saved.answers)
+    if np.isinf(X).any():
+        raise InputError("an answer is too large.")
     outcome = recheck(saved.estimator, X, _target_values(saved, columns), **limits)
     return outcome.certificate, list(outcome.problems)
 
@@ -156,7 +160,7 @@ def _has_its_levels(feature: Category, column: pd.Series) -> bool:
 
 
 def _has_its_scaling(feature: Quantity, moments: Moments, target: Target) -> bool:
-    own = _quantity(
+    own = fit_quantity(
         feature.name, feature.kind, moments, (feature.low, feature.high), feature.source
     )
     slack = _ROUNDING * own.scale + 8 * np.spacing(abs(own.center))

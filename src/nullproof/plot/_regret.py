@@ -32,7 +32,7 @@ def regret(result: CheckResult | Certificate) -> Picture:
     certificate = result.certificate if isinstance(result, CheckResult) else result
     unavoidable, lower, upper, tolerance = shares = _shares(certificate)
     known = shares[np.isfinite(shares) & (shares > 0)]
-    left, right = max(known.min(), PRECISION) / 10, known.max() * 10
+    left, right = max(known.min(), min(PRECISION, tolerance)) / 10, known.max() * 10
     figure = canvas(2.3)
     axes = figure.add_subplot(xscale="log", xlim=(left, right), xlabel=_MEASURE)
     axes.axvspan(left, tolerance, color=GREEN, alpha=0.1, linewidth=0)

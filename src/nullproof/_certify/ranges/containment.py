@@ -16,6 +16,8 @@ from nullproof._core.arrays import Floats
 #: What rounding on another machine may do to a direction, and to the length of an axis.
 _TURN, _SHRINK = 1e-9, 1e-6
 _MOST_DISTORTION = 0.1
+#: Beside axes this much longer than the proved ones, rounding would hide a short one.
+_MOST_STRETCH = 1e3
 
 
 def region_holds(stored: Region, proved: Region, problem: LinearProblem) -> bool:
@@ -26,8 +28,8 @@ def region_holds(stored: Region, proved: Region, problem: LinearProblem) -> bool
     )
     if not same_coordinates:
         return False
-    # In these units a weight is its column's part in the scores.
-    unit = column_norms(np.vstack([problem.complete.A, problem.plausible]))
+    # In these units a weight is its column's part in the curvature.
+    unit = np.hypot(column_norms(problem.complete.A), np.sqrt(problem.penalty))
     return (
         _same_shortest_model(stored, proved, unit)
         and all(
@@ -38,14 +40,20 @@ def region_holds(stored: Region, proved: Region, problem: LinearProblem) -> bool
     )
 
 
+def _directions(vectors: Floats, unit: Floats) -> tuple[Floats, Floats]:
+    """Each column in these units as a direction and a length, however small or large it is."""
+    size = column_norms(vectors)
+    scaled = vectors / size * unit[:, None]
+    return scaled / column_norms(scaled), size * column_norms(scaled)
+
+
 def _coordinates(vectors: Floats, basis: Floats, unit: Floats) -> Floats | None:
     """Of each column of `vectors`. None unless they clearly lie in the span of the basis."""
-    vectors, basis = vectors * unit[:, None], basis * unit[:, None]
+    (vectors, size), (basis, length) = _directions(vectors, unit), _directions(basis, unit)
     if not (np.isfinite(vectors).all() and np.isfinite(basis).all()):
         return None
-    length, size = column_norms(basis), column_norms(vectors)
-    found = np.linalg.lstsq(basis / length, vectors / size)[0]
-    misfit = np.linalg.norm(basis / length @ found - vectors / size, axis=0)
+    found = np.linalg.lstsq(basis, vectors)[0]
+    misfit = np.linalg.norm(basis @ found - vectors, axis=0)
     # Large coordinates mean a basis that spans the vectors only by cancelling.
     doubt = misfit + 1e-4 * _TURN * np.linalg.norm(found, axis=0)
     return found * size / length[:, None] if np.all(doubt <= _TURN) else None
@@ -73,15 +81,23 @@ def _contains(outer: Ellipsoid, inner: Ellipsoid, unit: Floats) -> bool:
     """Part by part. Where the inner axes span the unit ball, the outer ones must cover it."""
     if not np.all(outer.scale >= (1 - _SHRINK) * inner.scale):
         return False
+    parts = zip(
+        (outer.centre, outer.axes, outer.flat), (inner.centre, inner.axes, inner.flat), strict=True
+    )
+    if all(np.array_equal(*pair) for pair in parts):
+        return True
     if _coordinates(inner.flat, outer.flat, unit) is None:
         return False
     axes = inner.axes[:, inner.axes.any(axis=0)]
-    parts = np.column_stack([outer.centre - inner.centre, outer.axes])
-    found = _coordinates(parts, np.hstack([axes, inner.flat]), unit)
+    spanned = np.column_stack([outer.centre - inner.centre, outer.axes])
+    found = _coordinates(spanned, np.hstack([axes, inner.flat]), unit)
     if found is None or outer.axes.shape[1] < axes.shape[1]:
         return False
     if not axes.shape[1]:
         return True
+    longest, proved = (np.abs(own * unit[:, None]).max() for own in (outer.axes, axes))
+    if not longest <= _MOST_STRETCH * proved:
+        return False
     offset, stretch = found[: axes.shape[1], 0], found[: axes.shape[1], 1:]
     narrowest = np.linalg.svd(stretch, compute_uv=False)[-1]
     return bool(narrowest >= 1 - _SHRINK + np.linalg.norm(offset))

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from nullproof._certify.collinearity import collinearity, column_norms, leaves_span
+from nullproof._certify.collinearity import collinearity, column_norms
 from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.linear.whitening import whitening
+from nullproof._certify.ranges.shortest import NewRows
 from nullproof._certify.rows import rounding
 from nullproof._core.arrays import Floats
 
@@ -30,12 +31,13 @@ class Ellipsoid:
     #: Directions that the complete rows leave open.
     flat: Floats
 
-    def top(self, A: Floats, noise: Floats) -> Floats:
-        """For each row, an upper bound on its score. `noise` is the rounding in its cells."""
+    def top(self, rows: NewRows) -> Floats:
+        """For each row, an upper bound on its score."""
+        A = rows.shortened
         radius = np.linalg.norm(A * self.scale, axis=1) + np.linalg.norm(A @ self.axes, axis=1)
         size = np.abs(self.centre) + self.scale + np.abs(self.axes).sum(axis=1)
         top = A @ self.centre + radius + rounding(len(size)) * np.abs(A) @ size
-        return np.where(leaves_span(A, noise, self.flat) | np.isnan(top), np.inf, top)
+        return np.where(rows.move_along(self.flat) | np.isnan(top), np.inf, top)
 
 
 def optimal_models(problem: LinearProblem, w: Floats, regret: float) -> list[Ellipsoid]:

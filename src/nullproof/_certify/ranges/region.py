@@ -6,20 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from nullproof._certify.bounds import BoundedTable
-from nullproof._certify.collinearity import cell_noise, column_norms, leaves_span
 from nullproof._certify.linear.problem import LinearProblem
 from nullproof._certify.linear.span import redundancy
 from nullproof._certify.ranges.ellipsoid import Ellipsoid, optimal_models
+from nullproof._certify.ranges.shortest import NewRows, shortening_of, trusted
 from nullproof._certify.ranges.tilted import Tilted
 from nullproof._certify.rows import rounding
 from nullproof._certify.search import Search, Settings
 from nullproof._core.arrays import Floats
 
 _STEPS = 150
-#: An entry of a pseudo-inverse this far below the length of its row is rounding.
-_NEGLIGIBLE = 1e-13
-#: The most that the step to the shortest model may magnify a row's rounding.
-_MOST_MAGNIFIED = 1e4
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,7 @@ class Region:
     shift: Floats
     target_shift: float
     has_intercept: bool
-    #: Where columns are redundant on every repair, the optimal model that counts is the one with
-    #: the shortest coefficients: v − redundant · (shortening · v), for any optimal v.
+    #: They map any optimal model to the shortest: see `shortest.py`.
     redundant: Floats
     shortening: Floats
     #: The model that the ellipsoids are built around, and the proved bound on its regret.
@@ -56,10 +51,8 @@ class Region:
         cls, problem: LinearProblem, coef: Floats, intercept: float, anchor: Floats, regret: float
     ) -> "Region":
         objective = problem.objective
-        redundant = redundancy(objective, problem.complete, problem.holes).null_space()
-        shortening = np.zeros_like(redundant.T)
-        unit = column_norms(redundant[: len(coef)])
-        shortening[:, : len(coef)] = np.linalg.pinv(redundant[: len(coef)] / unit) / unit[:, None]
+        null = redundancy(objective, problem.complete, problem.holes).null_space()
+        redundant, shortening = shortening_of(null, len(coef))
         return cls(
             coef,
             intercept,
@@ -84,8 +77,8 @@ class Region:
         rows[table.settled], rows[table.doubtful] = table.settled_rows(), table.mean_filled()
         design = np.ones((len(rows), len(self.coef) + self.has_intercept))
         design[:, : len(self.coef)] = rows - self.shift
-        noise = cell_noise(design, np.pad(self.shift, (0, int(self.has_intercept))))
-        ranges = self._range(design, noise, rows @ self.coef + self.intercept - self.target_shift)
+        shift = np.pad(self.shift, (0, int(self.has_intercept)))
+        ranges = self._range(design, shift, rows @ self.coef + self.intercept - self.target_shift)
         ranges += self.target_shift
         if len(table.doubtful):
             ranges[:, table.doubtful] += self._hole_ranges(table)
@@ -115,25 +108,18 @@ class Region:
     def _changes(self, steps: Floats) -> Floats:
         """The range of the change in score along each of `steps`."""
         design = np.hstack([steps, np.zeros((len(steps), int(self.has_intercept)))])
-        return self._range(design, cell_noise(design), steps @ self.coef)
+        return self._range(design, 0.0, steps @ self.coef)
 
-    def _range(self, design: Floats, noise: Floats, own: Floats) -> Floats:
-        """Any optimal model scores the shortened row as the shortest one scores the row."""
-        noise = noise + cell_noise(design) @ np.abs(self.redundant) @ np.abs(self._shortening)
-        design = design - (design @ self.redundant) @ self._shortening
-        both, noise = np.vstack([-design, design]), np.vstack([noise, noise])
-        top = np.full(len(both), np.inf)
+    def _range(self, design: Floats, shift: Floats | float, own: Floats) -> Floats:
+        both = NewRows.of(np.vstack([-design, design]), shift, self.redundant, self._shortening)
+        top = np.full(2 * len(own), np.inf)
         for ellipsoid in self.ellipsoids:
-            top = np.fmin(top, ellipsoid.top(both, noise))
+            top = np.fmin(top, ellipsoid.top(both))
         if self.tilted is not None:
-            top = np.fmin(top, self.tilted.top(both))
-        top[leaves_span(both, noise, self.redundant)] = np.inf
+            top = np.fmin(top, self.tilted.top(both.shortened))
+        top[both.move_along(self.redundant)] = np.inf
         return np.array([np.minimum(-top[: len(own)], own), np.maximum(top[len(own) :], own)])
 
     @cached_property
     def _shortening(self) -> Floats:
-        """With true zeros. All zero if it cannot be trusted: then every optimal model counts."""
-        length = column_norms(self.shortening.T)[:, None]
-        shortening = np.where(np.abs(self.shortening) > _NEGLIGIBLE * length, self.shortening, 0.0)
-        magnified = np.abs(self.redundant[: len(self.coef)]) @ np.abs(shortening).max(axis=1)
-        return shortening if np.all(magnified < _MOST_MAGNIFIED) else np.zeros_like(shortening)
+        return trusted(self.redundant, self.shortening, len(self.coef))

@@ -132,7 +132,9 @@ class _IncompleteRows:
         leverage = length * np.linalg.eigvalsh(cover)[-1] * (1 + rounding(len(parts)))
         self.shrink = 1 / np.sqrt(1 + leverage)
         weight *= np.append(length, length[self.row])
-        self.damping = np.linalg.inv(np.eye(len(cover)) + parts.T @ (parts * weight[:, None]))
+        # One row of huge leverage leaves I + cover singular in floats. Any damping is sound.
+        values, axes = np.linalg.eigh(np.nan_to_num(parts.T @ (parts * weight[:, None])))
+        self.damping = axes / (1 + np.maximum(values, 0.0)) @ axes.T
 
     def rise(self, u: Floats) -> Floats:
         """For each unit row u, an upper bound on u·ω. Any eta and tau give one."""

@@ -32,13 +32,16 @@ def scan_table(
     skip_rows: int | None = None,
     day_first: bool | None = None,
     text: str | Collection[str] | None = None,
+    keep_totals: bool = False,
 ) -> Stream:
     """Open a table that is too large for memory: delimited text, Parquet, or a folder of Parquet.
 
     `check`, `diagnose.explain`, `diagnose.patterns` and the imputers take the result, and read it
     in batches. The options are those of :func:`read_table`.
     """
-    options = ReadOptions(na, sep, decimal, encoding, header, skip_rows, None, day_first, text)
+    options = ReadOptions(
+        na, sep, decimal, encoding, header, skip_rows, None, day_first, text, keep_totals
+    )
     return scan(Path(path), options)
 
 
