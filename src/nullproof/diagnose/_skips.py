@@ -71,9 +71,10 @@ def _rules(
     for at in np.flatnonzero((holes * is_blank).sum(axis=0) >= needed).tolist():
         if not variable.levels and len(support) > 2:
             for side, way in (("at most", slice(None)), ("at least", slice(None, None, -1))):
-                rule = _threshold(variable, side, support[way], rows[way], holes[way, at])
-                if rule.holes >= needed[at]:
-                    yield at, rule
+                end, covered, under = _blank_run(rows[way], holes[way, at])
+                if covered >= needed[at]:
+                    where = f"is {f'{side} ' * bool(end)}{variable.text(support[way][end])}"
+                    yield at, _Rule(covered, under, float(np.log(2)), where)
         chosen = is_blank[:, at] & (rows >= _FEWEST_ROWS)
         if variable.is_discrete and (covered := int(holes[chosen, at].sum())) >= needed[at]:
             rivals = _log_choose(len(support), chosen.sum())
@@ -83,17 +84,13 @@ def _rules(
             )
 
 
-def _threshold(
-    variable: Variable, side: str, support: Floats, rows: Indices, holes: Indices
-) -> _Rule:
-    """The longest run from the start that is all but blank."""
+def _blank_run(rows: Indices, holes: Indices) -> tuple[int, int, int]:
+    """The longest run from the start that is all but blank: its end, its holes and its rows."""
     rows, holes = np.cumsum(rows), np.cumsum(holes)
     # A slip costs more than a hole gains, so that the rule does not creep past its true end.
     merit = np.where(holes >= (1 - _SLIPS) * rows, holes - 20 * (rows - holes), -np.inf)
     end = int(merit.argmax())
-    covered = int(holes[end]) if merit[end] > 0 else 0
-    where = f"is {f'{side} ' * bool(end)}{variable.text(support[end])}"
-    return _Rule(covered, int(rows[end]), float(np.log(2)), where)
+    return end, int(holes[end]) if merit[end] > 0 else 0, int(rows[end])
 
 
 def _among(variable: Variable, support: Floats, chosen: Mask) -> str:
