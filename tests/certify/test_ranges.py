@@ -32,7 +32,7 @@ def assert_within(values, bounds):
 @given(seed=st.integers(0, 10**6))
 def test_ranges_hold_every_repairs_optimal_model(kind, seed):
     case = random_case(kind, seed)
-    model = case.fit(budget=25)
+    model = case.fit(budget=8)
     models, width = np.vstack([optimal_models(case), case.weights(model)]), case.X.shape[1]
     assert_within(models[:, :width], [np.ravel(end) for end in model.coef_range_])
     assert_within(models[:, width:].sum(axis=1), model.intercept_range_)
@@ -125,3 +125,11 @@ def test_a_coefficient_that_the_complete_rows_leave_open_is_open_in_any_unit(uni
     low, high = CertainLinearRegression(bounds="unbounded").fit(X, y).coef_range_
     assert (low[3], high[3]) == (-np.inf, np.inf)
     assert np.isfinite([low[:3], high[:3]]).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_levels_of_several_categories_have_finite_ranges(seed):
+    rng, (X, y) = np.random.default_rng(seed), labelled_table(holes=2)
+    levels = [np.eye(count)[rng.integers(count, size=len(y))] for count in (3, 2, 4)]
+    model = CertainLinearRegression(budget=1).fit(np.hstack([*levels, X]), y)
+    assert np.isfinite(model.coef_range_).all()

@@ -90,7 +90,8 @@ def test_one_quantity_in_three_units_has_finite_true_ranges():
     z, megabytes = np.append(np.nan, rng.normal(size=19)), rng.integers(1, 30, 20)
     X = np.column_stack([z, megabytes, megabytes * 2**20, megabytes * 2**23])
     case = HarshCase("squared", X, megabytes + rng.normal(size=20), 0.0)
-    assert np.isfinite((model := case.fit(budget=2)).coef_range_).all()
+    model = case.fit(budget=2)
+    assert np.isfinite(model.coef_range_).all()
     assert_true_ranges(case, model, points=3)
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import qr
 from nullproof._certify.collinearity import cell_noise, column_norms, leaves_span
 from nullproof._core.arrays import Floats, Mask
 
-#: An entry of a pseudo-inverse this far below the length of its row is rounding.
+#: An entry of an inverse this far below the others beside it is rounding.
 _NEGLIGIBLE = 1e-13
 #: The most that shortening may magnify a row's rounding.
 _MOST_MAGNIFIED = 1e4
@@ -25,8 +25,11 @@ def shortening_of(null: Floats, coefficients: int) -> tuple[Floats, Floats]:
     # Solved for their largest entries, the relations are well conditioned in any units.
     null = null / column_norms(null[:coefficients])
     pivots = qr(null[:coefficients].T, mode="r", pivoting=True)[1][: null.shape[1]]
-    redundant = np.linalg.solve(null[pivots].T, null.T).T
-    redundant[pivots] = np.eye(len(pivots))
+    inverse = np.linalg.inv(null[pivots])
+    # What is zero but for rounding must be 0, or it would tie a column into another's relation.
+    inverse[np.abs(inverse) <= _NEGLIGIBLE * column_norms(inverse)] = 0.0
+    redundant = null @ inverse
+    redundant[np.abs(redundant) <= cell_noise(null) @ np.abs(inverse)] = 0.0
     own, shortening = redundant[:coefficients], np.zeros_like(null.T)
     shortening[:, :coefficients] = np.linalg.solve(own.T @ own, own.T)
     return redundant, shortening
