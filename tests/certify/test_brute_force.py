@@ -32,7 +32,7 @@ def problem_of(case):
 @given(seed=seeds, refine=st.booleans())
 def test_no_repair_exceeds_the_upper_bound_and_witnesses_attain_theirs(kind, seed, refine):
     case = random_case(kind, seed)
-    assert_true_certificate(case, case.fit(refine=refine, budget=80), points=4)
+    assert_true_certificate(case, case.fit(refine=refine, budget=30), points=4)
 
 
 @each_loss

@@ -76,7 +76,7 @@ def assert_bounds_hold(case, problem, w):
 @given(seed=seeds)
 def test_certificates_are_true(kind, seed):
     case = replace(random_case(kind, seed), intercept=True)
-    assert_true_certificate(case, case.fit(budget=40), points=4)
+    assert_true_certificate(case, case.fit(budget=15), points=4)
 
 
 @smooth

@@ -54,6 +54,25 @@ def report(check):
     return report
 
 
+@pytest.fixture(scope="session")
+def first_runs():
+    return {}
+
+
+@pytest.fixture
+def report_once(report, first_runs):
+    """For a run on the untouched table that many tests start from. Its last option is its file."""
+
+    def report_once(*options):
+        if options not in first_runs:
+            first_runs[options] = json.dumps(report(*options)), Path(options[-1]).read_bytes()
+        text, content = first_runs[options]
+        Path(options[-1]).write_bytes(content)
+        return json.loads(text)
+
+    return report_once
+
+
 @pytest.fixture
 def files():
     return lambda: {path.name: path.read_bytes() for path in Path().iterdir()}

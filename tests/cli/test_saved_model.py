@@ -26,8 +26,8 @@ def edit(change, *, reseal=True):
 
 
 @pytest.fixture
-def saved(report):
-    return report("--save", "model.json")
+def saved(report_once):
+    return report_once("--save", "model.json")
 
 
 @pytest.fixture

@@ -28,8 +28,8 @@ def write(sheet, line, name, **cells):
 
 
 @pytest.fixture
-def sheet(check):
-    assert check("--plan", "todo.csv", "--key", "id").exit_code == 0
+def sheet(report_once):
+    report_once("--key", "id", "--plan", "todo.csv")
     return read()
 
 
@@ -187,6 +187,8 @@ def test_answers_outlive_a_column_that_is_left_out(filled, report):
         (["--plan", "other.txt"], "does not read as a worksheet"),
         (["--plan", "absent/todo.csv"], "its directory does not exist"),
         (["--plan", "todo.xlsx"], "--plan writes CSV"),
+        (["--plan", "todo.dta"], "--plan writes CSV"),
+        (["--plan", "todo.csv.xz"], "--plan writes CSV"),
         (["--answers", "todo.csv", "--save", "todo.csv"], "it is also the worksheet"),
         (["--save", "."], "it is a directory"),
         (["--key", "id"], "Add --plan"),

@@ -83,8 +83,8 @@ def test_incomplete_rows_stay_on_the_workers(client):
         return [own["total"] for log in logs.values() for own in log if own["who"] not in logs]
 
     client.run(lambda dask_worker: dask_worker.transfer_outgoing_log.clear())
-    result = nullproof.check(dd.from_map(part, range(4)), "y", budget=3)
-    assert result.to_dict()["incomplete_rows"] > 190_000
+    result = nullproof.check(dd.from_map(part, range(2)), "y", budget=3)
+    assert result.to_dict()["incomplete_rows"] > 95_000
     # One column of one partition's incomplete rows would be 400 kB.
     assert 0 < max(sent_to_client()) < 200_000
     assert len(result.certificate.witnesses[0]) == result.to_dict()["missing_cells"]

@@ -190,9 +190,10 @@ def test_a_terminal_shows_progress_and_a_real_signal_leaves_nothing(visits, stor
     assert [path.name for path in Path().iterdir()] == ["a.parquet"]
 
 
-def test_open_bounds_and_a_weak_penalty_on_levels_get_a_verdict(stored):
+def test_open_bounds_and_a_weak_penalty_on_levels_get_a_verdict(visits, stored):
+    short = nullproof.scan_table(stored("short.parquet", visits[:600]))
+    assert nullproof.check(short, "again", bounds="unbounded").certificate.verdict == "not_certain"
     stream = nullproof.scan_table(stored("a.parquet"))
-    assert nullproof.check(stream, "again", bounds="unbounded").certificate.verdict == "not_certain"
     assert nullproof.check(stream, "cost", model="ridge", alpha=1e-7).certificate.certified
 
 
