@@ -165,3 +165,10 @@ def test_ranges_say_what_they_hold_for(table, command, run, tmp_path):
             assert "outer bounds" in text
             assert said in text
             assert unsaid not in text
+
+
+def test_a_few_bands_in_a_frame_are_a_category_with_a_note(table):
+    visits = np.resize(["<5", "5", "6", "7", "8", "9", "10+"], len(table))
+    report = check(table.assign(visits=visits), "y").to_dict()
+    assert report["columns"]["visits"]["kind"] == "category"
+    assert "were taken as categories: 'visits'" in " ".join(report["notes"])

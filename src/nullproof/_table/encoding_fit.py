@@ -7,6 +7,7 @@ import numpy as np
 
 from nullproof._core.arrays import Floats, Indices
 from nullproof._core.errors import InputError
+from nullproof._table.column_types import are_bands
 from nullproof._table.encoding import Encoding
 from nullproof._table.encoding_choices import Choices
 from nullproof._table.features import Category, Feature, Quantity
@@ -14,6 +15,7 @@ from nullproof._table.features_fit import Reason, fit_feature
 from nullproof._table.features_screening import may_be_identifier
 from nullproof._table.features_values import are_digit_codes, observed
 from nullproof._table.frames import Columns, columns_of, listed
+from nullproof._table.numbers import is_number
 from nullproof._table.profile import Profile, Profiles, with_target
 from nullproof._table.sentinels import is_suspect_word
 from nullproof._table.target import Target, choose_target
@@ -85,6 +87,8 @@ def fit_layout(profiles: Profiles, choices: Choices, classify: bool | None) -> L
     encoding = Encoding(tuple(features))
     _require_features(encoding, left_out, choices)
     notes = _identifier_notes(encoding, profiles, choices) + _digit_notes(encoding, choices)
+    if choices.interface == "python":  # a command's reader has said so
+        notes += _band_notes(encoding, choices)
     if classify is None and target.classes is None:
         notes += _target_notes(of_target, choices)
     return Layout(
@@ -170,6 +174,18 @@ def _digit_notes(encoding: Encoding, choices: Choices) -> list[str]:
     if not suspects:
         return []
     return [f"Digits stored as text were taken as categories, not numbers: {listed(suspects)}."]
+
+
+def _band_notes(encoding: Encoding, choices: Choices) -> list[str]:
+    names = []
+    for feature in encoding.features:
+        if isinstance(feature, Category) and feature.name not in choices.categorical:
+            words = [text for text in map(str, feature.levels) if not is_number(text)]
+            if 0 < len(words) < feature.width and are_bands(words):
+                names.append(feature.name)
+    if not names:
+        return []
+    return [f"Numbers beside bands such as '10+' were taken as categories: {listed(names)}."]
 
 
 def _target_notes(target: Profile, choices: Choices) -> list[str]:
