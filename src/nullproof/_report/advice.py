@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from nullproof._report.plain import count, names_text, sentences
 from nullproof._report.verdict import held_out_text
-from nullproof._table.encoding_choices import Interface, spell
+from nullproof._table.encoding_choices import Interface, spell, spell_all
 from nullproof._workflows.summary import Summary
+
+_MOST_SPELLED = 5
 
 
 class Written(NamedTuple):
@@ -53,7 +55,7 @@ def next_steps(summary: Summary, interface: Interface, written: Written) -> str:
 def _close_gaps(gaps: Summary, interface: Interface) -> str:
     steps = []
     if blank := gaps["blank_columns"]:
-        option = spell(interface, "ignore", blank[0])
+        option = spell_all(interface, {"ignore": blank[:_MOST_SPELLED]})
         steps.append(f"Find out why {names_text(blank)} came blank, or accept that ({option}).")
     if sentinels := gaps["suspected_sentinels"]:
         name, (value, *_) = next(iter(sentinels.items()))

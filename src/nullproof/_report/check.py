@@ -35,7 +35,7 @@ def check_paragraphs(
     summary: Summary, interface: Interface, with_notes: bool, written: Written | None
 ) -> list[tuple[str, str]]:
     paragraphs = [
-        ("Verdict", headline(summary)),
+        ("Verdict", f"{summary['verdict']}. {headline(summary)}"),
         ("Meaning", meaning(summary)),
         ("Estimate", likely(summary)),
         ("Data", _data(summary)),

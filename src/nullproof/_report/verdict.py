@@ -21,10 +21,10 @@ NEGLIGIBLE = f"{PRECISION:.6f} of the baseline loss"
 
 
 def headline(summary: Summary) -> str:
-    return sentences(f"{summary['verdict']}.", conclusion(summary), conditions(summary))
+    return sentences(_conclusion(summary), _conditions(summary))
 
 
-def conclusion(summary: Summary) -> str:
+def _conclusion(summary: Summary) -> str:
     if not summary["missing_cells"]:
         holes = "no holes left" if summary["answers"] else "no holes"
         if not summary["certified"]:
@@ -46,7 +46,7 @@ def conclusion(summary: Summary) -> str:
     return _HEADLINES[summary["verdict"]]
 
 
-def conditions(summary: Summary) -> str:
+def _conditions(summary: Summary) -> str:
     """What a reader who stops at the headline must still know."""
     parts = [_cost_of_no_weight(summary), not_covered_text(summary["not_covered"])]
     if summary["certified"] and (summary["plausible_bounds"] or {}).get("cells"):

@@ -7,7 +7,7 @@ from nullproof._report.page import Illustration, Page, Section
 from nullproof._report.pages.diagnosis import holes_illustration
 from nullproof._report.plain import Grid, Notes, sentences
 from nullproof._report.ranges import ranged_terms, ranges_scope
-from nullproof._report.verdict import conclusion, conditions
+from nullproof._report.verdict import headline
 from nullproof._table.encoding_choices import Interface
 from nullproof._workflows.check import CheckResult
 from nullproof._workflows.summary import Summary, ranges
@@ -50,22 +50,21 @@ def check_page(
             Section("Looking up rows", [Illustration(plot.cleaning(result), _CLEANING)])
         )
     if whole and summary["coefficients"] is not None:
-        drawing = Illustration(plot.coefficients(result), _RANGES)
-        sections.append(Section("The model", [drawing, *_coefficients(result, summary)]))
+        sections.append(_model(result, summary | ranges(result._in_memory("ranges"))))
     if whole and has_holes:
         sections.append(Section("The holes", [holes_illustration(result), _bounds(summary)]))
-    lead = Notes([("Verdict", sentences(f"{summary['verdict']}.", conditions(summary))), *notes])
-    return Page(conclusion(summary), [lead], sections, tone, "nullproof check")
+    lead = Notes([("Verdict", summary["verdict"]), *notes])
+    return Page(headline(summary), [lead], sections, tone, "nullproof check")
 
 
-def _coefficients(result: CheckResult, summary: Summary) -> list[Grid | Notes]:
-    summary = summary | ranges(result._in_memory("ranges"))
+def _model(result: CheckResult, summary: Summary) -> Section:
     terms = ranged_terms(summary)
     scope = ranges_scope(summary["model"]["penalty"], summary["collinear_columns"])
     rows = [[name, f"{value:.5g}", ends] for name, value, ends in terms[:_MOST_LINES]]
     rest = f"These are the first {_MOST_LINES} of {len(terms):,}." * (len(terms) > _MOST_LINES)
     heads = ["Term", "In the table's units", "Range over all repairs"]
-    return [Grid([heads, *rows]), Notes([("Ranges", scope), ("Terms", rest)])]
+    drawing = Illustration(plot.coefficients(result), sentences(_RANGES, scope))
+    return Section("The model", [drawing, Grid([heads, *rows]), Notes([("Terms", rest)])])
 
 
 def _bounds(summary: Summary) -> Grid:
