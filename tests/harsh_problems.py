@@ -111,7 +111,9 @@ def _tiny_columns(hardship, rows, incomplete, rng):
     few[-2:] = True
     column = np.where(few, rng.integers(1, 30, rows) / 8, 0.0)
     if hardship == "p_values":
-        column = np.where(few, rng.random(rows), 10.0 ** -rng.uniform(12, 40, rows))
+        # Other columns can cancel the large values of a few rows, but for the small ones' digits.
+        digits = (12, 40) if rows >= 20 else (3, 8)
+        column = np.where(few, rng.random(rows), 10.0 ** -rng.uniform(*digits, rows))
     elif hardship == "at_mean":
         # What rounding leaves of a value at the mean, once that is subtracted.
         column = np.where(few, column * (-1) ** np.cumsum(few), 2.0**-48)

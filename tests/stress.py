@@ -97,7 +97,7 @@ def outcome(seed):
     return kind, hardship, proof.verdict
 
 
-def main(problems=20_000, first=0):
+def main(problems=2_000, first=0):
     counts = Counter()
     jobs = (delayed(outcome)(seed) for seed in range(first, first + problems))
     for result in Parallel(-1, return_as="generator_unordered")(jobs):

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import stress
 from brute_force import Case, assert_true_certificate, labelled_table, random_case, seeded
+from harsh_problems import harsh_case
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from long_tables import short_tables_as_long
@@ -173,3 +175,9 @@ def test_a_sample_unlike_the_table_does_not_loosen_the_bound():
     case = Case("squared", X, y, 0.0)
     proof = Search(in_passes(case), Settings(tolerance=1e-9, budget=10)).run().certificate
     assert proof.regret_upper < 3 * proof.regret_lower
+
+
+def test_a_bound_from_a_later_stage_of_corners_verifies():
+    """Aimed at this table's own bound, the prover stops a stage short of it."""
+    case, rng = harsh_case("hinge", "scaled", 1701), np.random.default_rng(0)
+    stress.assert_verdict_follows(stress.on_a_table(case, rng, {"budget": 12}), 0.01)

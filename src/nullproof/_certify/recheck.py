@@ -133,11 +133,15 @@ def _budget(problem: Problem[Model], settings: Settings) -> Budget:
 
 
 def _upper_bound(problem: Problem[Model], model: Model, settings: Settings, target: float) -> float:
-    budget, upper = _budget(problem, settings), problem.simple_bound(model)
-    prover = problem.prover(model) if upper > target else None
-    while prover is not None and not prover.exhausted and upper > target and budget.left > 0:
-        prover.advance(budget, target)
-        upper = min(upper, prover.upper)
+    upper = problem.simple_bound(model)
+    # A prover may skip steps that look hopeless for its aim, and the claim may come from one.
+    for aim in (target, np.inf):
+        budget, prover = _budget(problem, settings), None
+        if upper > target:
+            prover = problem.prover(model)
+        while prover is not None and not prover.exhausted and upper > target and budget.left > 0:
+            prover.advance(budget, aim)
+            upper = min(upper, prover.upper)
     return upper
 
 
