@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nullproof._report.plain import count, names_text, sentences
 from nullproof._report.verdict import held_out_text
 from nullproof._table.encoding_choices import Interface, spell, spell_all
+from nullproof._table.markers import na_option
 from nullproof._workflows.summary import Summary
 
 _MOST_SPELLED = 5
@@ -59,9 +60,7 @@ def _close_gaps(gaps: Summary, interface: Interface) -> str:
         steps.append(f"Find out why {names_text(blank)} came blank, or accept that ({option}).")
     if sentinels := gaps["suspected_sentinels"]:
         name, (value, *_) = next(iter(sentinels.items()))
-        mend = "replace it with NaN"
-        if interface == "command":
-            mend = f"pass {spell(interface, 'na', f'{name}={value}')}"
+        mend = f"pass {na_option(name, value)}" if interface == "command" else "replace it with NaN"
         steps.append(f"If {value!r} in {name!r} means missing, {mend}.")
     if gaps["missing_target_share"]:
         job = "nullproof diagnose" if interface == "command" else "diagnose.explain()"

@@ -39,9 +39,11 @@ def read_again(saved: SavedModel, read: Callable[..., UserTable]) -> UserTable:
     options = saved.document["reading"]
     markers = {"trained_na": options.get("na", ())}
     others = {name: value for name, value in options.items() if name != "na"}
-    first = None
     # The first release told a total by its label alone, and trained on any other.
-    for attempt in (markers | others, markers | others | {"keep_totals": True}, markers):
+    attempts, first = [markers | others, markers | others | {"keep_totals": True}], None
+    if others:
+        attempts.append(markers)
+    for attempt in attempts:
         with suppress(InputError):
             table = read(**attempt)
             if not _changes(saved, _columns(saved, table)):
